@@ -1,0 +1,1 @@
+tjit_library(graph tjit_tensor tjit_index)

@@ -1,0 +1,1 @@
+tjit_library(index tjit_support)

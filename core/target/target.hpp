@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace tjit {
+
+/// What the scheduler knows about a device. A kernel is a range of work items, each run by one group of threads:
+/// on a CPU one thread with wide vectors, on a GPU a block of threads.
+struct Target {
+  std::string name;  ///< "avx512", "avx2", "sse2", "neon", or an architecture such as "sm_90".
+
+  int vector_bytes = 16;  ///< Of a SIMD register; on a GPU, of the widest load.
+  int vector_registers = 16;
+  bool has_fma = true;
+
+  int warp_threads = 1;  ///< Threads that exchange values without memory.
+  int max_group_threads = 1;
+  int64_t max_items = INT64_MAX;
+  int64_t cache_bytes = int64_t{512} << 10;  ///< Fast memory for one group: a core's L2 cache, or shared memory.
+  bool has_matmul_library = false;
+
+  bool is_simt() const { return max_group_threads > 1; }
+};
+
+}  // namespace tjit

@@ -1,0 +1,1 @@
+tjit_library(tensor tjit_support)
