@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+# What the scripts share: installing packages, and building. Progress goes to standard error.
+
+root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
+
+build_packages=(ccache cmake g++ gcc libcli11-dev libfmt-dev libtomlplusplus-dev libxxhash-dev libzip-dev
+  ninja-build nlohmann-json3-dev pkg-config zlib1g-dev)
+
+is_installed() {
+  [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) =~ (^|$'\n')installed ]]
+}
+
+# Installs those of the Debian packages named that are missing. On other systems the user has seen to that.
+install_packages() {
+  command -v apt-get >/dev/null || return 0
+  local package missing=() as_root=()
+  for package; do
+    is_installed "$package" || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  echo "Installing ${missing[*]}" >&2
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update --quiet=2 >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install --quiet=2 --yes --no-install-recommends "${missing[@]}" >&2 </dev/null
+}
+
+# Configures build/ with the CMake options given. A folder that exists keeps its generator and its other options.
+configure() {
+  local generator=()
+  install_packages "${build_packages[@]}"
+  [[ -e $root/build/CMakeCache.txt ]] || generator=(-G Ninja)
+  cmake -S "$root" -B "$root/build" "${generator[@]}" "$@" >&2
+}
+
+build() {
+  cmake --build "$root/build" --parallel "$(nproc)" "$@" >&2 </dev/null
+}

@@ -1,0 +1,30 @@
+# Fails unless every source under ROOT lies in one of FOLDERS, and includes only that folder and those before it.
+cmake_minimum_required(VERSION 3.22)
+
+# Sets `rank` to the position in FOLDERS of the folder that holds `path`, or to -1.
+function(find_rank path)
+  string(REGEX MATCH "^(app|[^/]+/[^/]+)" folder "${path}")
+  list(FIND FOLDERS "${folder}" position)
+  set(rank ${position} PARENT_SCOPE)
+endfunction()
+
+file(GLOB_RECURSE sources RELATIVE ${ROOT} ${ROOT}/app/*.?pp ${ROOT}/backends/*.?pp ${ROOT}/core/*.?pp)
+if(NOT sources)
+  message(FATAL_ERROR "no sources under ${ROOT}")
+endif()
+
+foreach(source IN LISTS sources)
+  find_rank(${source})
+  set(own_rank ${rank})
+  if(own_rank EQUAL -1)
+    message(SEND_ERROR "${source} is in none of TJIT_FOLDERS")
+  endif()
+  file(STRINGS ${ROOT}/${source} includes REGEX "^#include \"")
+  foreach(line IN LISTS includes)
+    string(REGEX REPLACE "^#include \"([^\"]*)\".*" "\\1" header "${line}")
+    find_rank(${header})
+    if(rank EQUAL -1 OR rank GREATER own_rank)
+      message(SEND_ERROR "${source} includes ${header}, which does not come before it in TJIT_FOLDERS")
+    endif()
+  endforeach()
+endforeach()
