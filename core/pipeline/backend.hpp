@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "core/runtime/driver.hpp"
+#include "core/target/target.hpp"
+
+namespace tjit {
+
+struct Dialect;
+
+/// Turns source code into binaries for one target. It needs no device.
+class Toolchain {
+ public:
+  virtual ~Toolchain() = default;
+
+  virtual const Dialect& dialect() const = 0;
+  /// All that a binary depends on besides its source, for cache keys: the compiler, its version and its flags.
+  /// Every run asks, so it is cheap and starts no process.
+  virtual std::string identity() const = 0;
+  /// Called from several threads at once. A missing compiler is an Error with status Unavailable.
+  virtual std::string compile(const std::string& source) const = 0;
+
+  /// For a module's files, such as ".c" and ".so".
+  virtual std::string_view source_extension() const = 0;
+  virtual std::string_view binary_extension() const = 0;
+};
+
+/// A driver, and the means to compile for its devices.
+class Backend : public driver::Driver {
+ public:
+  /// The target that `--arch` names. It needs no device. An unknown name is the user's error, and lists the known ones.
+  virtual Target target(std::string_view architecture) const = 0;
+  virtual std::unique_ptr<Toolchain> toolchain(const Target& target) const = 0;
+};
+
+}  // namespace tjit
