@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tjit {
+
+/// The candidate that `name` is most likely a misspelling of, if any is close.
+std::optional<std::string> nearest_name(std::string_view name, const std::vector<std::string>& candidates);
+/// "; did you mean 'NEAREST'?", or nothing if no candidate is close.
+std::string suggestion(std::string_view name, const std::vector<std::string>& candidates);
+/// The suggestion if there is one, or else "; the choices are a, b and c".
+std::string suggestion_or_choices(std::string_view name, const std::vector<std::string>& candidates);
+/// "a, b and c", cut short if there are many.
+std::string listing(const std::vector<std::string>& names);
+
+/// The number of bytes in the UTF-8 character that `text` starts with, or 0 if it starts with none.
+int utf8_length(std::string_view text);
+std::string_view trim(std::string_view text);
+std::string lower_case(std::string_view text);
+
+}  // namespace tjit

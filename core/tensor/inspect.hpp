@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/tensor/host_tensor.hpp"
+
+namespace tjit {
+
+/// The values as NumPy prints them, with no line break at the end. A tensor of more than 1,000 elements shows only the
+/// three at each end of each axis.
+std::string summary_of(const HostTensor& tensor);
+
+/// Elements agree if |actual - expected| <= absolute + relative * |expected|.
+struct Tolerance {
+  double relative = 0;
+  double absolute = 0;
+};
+
+/// 1e-4 and 1e-6 for f32, wider for 16-bit floats, narrower for f64, and none for integers.
+Tolerance default_tolerance(DType dtype);
+
+/// Nothing if the tensors agree, or else a sentence with the shapes, or with the count and the worst element. The dtypes
+/// may differ. NaN equals NaN, and integers are compared exactly.
+std::optional<std::string> difference_between(const HostTensor& actual, const HostTensor& expected, Tolerance tolerance);
+
+}  // namespace tjit
