@@ -44,6 +44,8 @@ class Index {
   int as_variable() const;
   Range range() const;
   uint64_t hash() const;
+  /// The number of atoms, were it written out.
+  int64_t complexity() const;
 
   bool uses(int variable) const;
   /// The factor of the term that is just this variable, or 0.
@@ -71,6 +73,7 @@ class Index {
   friend bool operator==(const Index& a, const Index& b);
 
  private:
+  Index plus(const Index& other) const;
   Index recombined() const;
 
   int64_t constant_ = 0;
@@ -86,6 +89,7 @@ struct Atom {
   Index right;  ///< The constant divisor, or the second operand.
   Range range;
   uint64_t hash = 0;
+  int64_t complexity = 1;
 };
 
 using Indices = std::vector<Index>;
