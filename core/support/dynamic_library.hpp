@@ -5,8 +5,9 @@
 
 namespace tjit {
 
-/// A shared library that is loaded while running, so that a run which does not need it neither waits for it nor needs it
-/// installed. Keep one in a function's static variable to open it on first use. It stays loaded until the process ends.
+/// A shared library that is loaded while running, so that a run which does not need it neither waits for it nor needs
+/// it installed. Keep one in a function's static variable to open it on first use. It stays loaded until the process
+/// ends.
 class DynamicLibrary {
  public:
   enum class Symbols : bool { Local, Global };

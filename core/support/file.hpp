@@ -22,6 +22,7 @@ class File {
   static std::optional<File> try_open(const std::string& path);
   /// A new, empty file. Failures name `shown_as`, which is what a temporary will become.
   static File create(const std::string& path, const std::string& shown_as);
+  static File open_for_writing(const std::string& path, const std::string& shown_as);
 
   File(File&& other) noexcept;
   File& operator=(File&& other) noexcept;
@@ -32,8 +33,8 @@ class File {
   const std::string& path() const { return path_; }
   /// Nothing for a pipe or a device.
   std::optional<int64_t> size() const;
-  /// Everything from the current position on. Works on pipes.
-  std::string read_all() const;
+  /// Everything from the current position on, which is an error if it exceeds `limit`. Works on pipes.
+  std::string read_all(size_t limit = SIZE_MAX) const;
   /// Fills `into`, or fails because the file is too short.
   void read(int64_t offset, std::span<std::byte> into) const;
   /// Read-only bytes that outlive this object.

@@ -20,8 +20,9 @@ struct Tolerance {
 /// 1e-4 and 1e-6 for f32, wider for 16-bit floats, narrower for f64, and none for integers.
 Tolerance default_tolerance(DType dtype);
 
-/// Nothing if the tensors agree, or else a sentence with the shapes, or with the count and the worst element. The dtypes
-/// may differ. NaN equals NaN, and integers are compared exactly.
-std::optional<std::string> difference_between(const HostTensor& actual, const HostTensor& expected, Tolerance tolerance);
+/// Nothing if the tensors agree, or else a sentence with the shapes, or with the count and the worst element. The
+/// dtypes may differ. NaN equals NaN, and integers are compared exactly.
+std::optional<std::string> difference_between(const HostTensor& actual, const HostTensor& expected,
+                                              Tolerance tolerance);
 
 }  // namespace tjit

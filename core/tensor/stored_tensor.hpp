@@ -11,8 +11,8 @@ namespace tjit {
 
 struct Storage;
 
-/// A tensor in a file. Nothing is read until it is asked for, so a tensor that is damaged or of an unknown dtype does no
-/// harm until then. Copies share what has been read of its header. Every error names the file.
+/// A tensor in a file. Nothing is read until it is asked for, so a tensor that is damaged or of an unknown dtype does
+/// no harm until then. Copies share what has been read of its header. Every error names the file.
 class StoredTensor {
  public:
   StoredTensor(std::string name, std::string place, std::function<Storage()> locate);

@@ -1,0 +1,63 @@
+#include "core/tensor/storage.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/support/error.hpp"
+#include "core/support/file.hpp"
+
+namespace tjit {
+namespace {
+
+class FileBytes final : public ByteSource {
+ public:
+  FileBytes(File file, int64_t size) : file_(std::move(file)), size_(size) {}
+
+  int64_t size() const override { return size_; }
+  void read(int64_t offset, std::span<std::byte> into) override { file_.read(offset, into); }
+  std::shared_ptr<std::byte> map(int64_t offset, int64_t bytes) override {
+    // Touching a mapping past the end of its file would kill the process.
+    if (file_.size() != size_) fail("{} changed while it was being read", file_.path());
+    return file_.map(offset, bytes);
+  }
+
+ private:
+  File file_;
+  int64_t size_;
+};
+
+class MemoryBytes final : public ByteSource {
+ public:
+  explicit MemoryBytes(std::string content) : content_(std::move(content)) {}
+
+  int64_t size() const override { return std::ssize(content_); }
+  void read(int64_t offset, std::span<std::byte> into) override {
+    std::memcpy(into.data(), content_.data() + offset, into.size());
+  }
+
+ private:
+  std::string content_;
+};
+
+}  // namespace
+
+std::string ByteSource::text(int64_t offset, int64_t length) {
+  std::string text(std::clamp<int64_t>(size() - offset, 0, length), '\0');
+  if (!text.empty()) read(offset, std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
+std::shared_ptr<ByteSource> open_bytes(const std::string& path) {
+  File file = File::open(path);
+  if (const std::optional<int64_t> size = file.size()) return std::make_shared<FileBytes>(std::move(file), *size);
+  return std::make_shared<MemoryBytes>(file.read_all());
+}
+
+Runs Runs::of(const TensorType& whole, int axis, int64_t start, int64_t length) {
+  ensure(start >= 0 && length >= 0 && start + length <= whole.shape.at(axis), "a slice leaves its tensor");
+  const int64_t step = strides_of(whole.shape)[axis] * bytes_of(whole.dtype);
+  const int64_t count = element_count({whole.shape.begin(), whole.shape.begin() + axis});
+  return {step * length == 0 ? 0 : count, step * length, step * start, step * whole.shape[axis]};
+}
+
+}  // namespace tjit
