@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/runtime/driver.hpp"
 #include "core/target/target.hpp"
@@ -10,6 +11,13 @@
 namespace tjit {
 
 struct Dialect;
+
+/// What a kernel takes of a GPU, for each of its threads.
+struct KernelUsage {
+  std::string kernel;
+  int registers = 0;
+  int spilled_bytes = 0;
+};
 
 /// Turns source code into binaries for one target. It needs no device.
 class Toolchain {
@@ -22,6 +30,8 @@ class Toolchain {
   virtual std::string identity() const = 0;
   /// Called from several threads at once. A missing compiler is an Error with status Unavailable.
   virtual std::string compile(const std::string& source) const = 0;
+  /// For each kernel in a binary, if the compiler reports it.
+  virtual std::vector<KernelUsage> usage(const std::string& /*binary*/) const { return {}; }
 
   /// For a module's files, such as ".c" and ".so".
   virtual std::string_view source_extension() const = 0;
