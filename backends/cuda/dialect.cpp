@@ -1,0 +1,186 @@
+#include "backends/cuda/dialect.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/kernel/dialect.hpp"
+#include "core/support/error.hpp"
+#include "core/support/math.hpp"
+
+namespace tjit {
+namespace {
+
+using loop::Opcode;
+
+constexpr std::string_view kHeader = R"(typedef signed char i8;
+typedef short i16;
+typedef int i32;
+typedef long long i64;
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned u32;
+typedef unsigned long long u64;
+typedef unsigned short f16;
+typedef float f32;
+typedef double f64;
+typedef bool boolean;
+)";
+
+constexpr std::string_view kScratch = "  extern __shared__ __align__(16) char scratch[];\n";
+
+constexpr const char* kBitcast = R"(template <class To, class From> __device__ __forceinline__ To bitcast(From from) {
+  To to;
+  memcpy(&to, &from, sizeof(to));
+  return to;
+}
+)";
+
+constexpr const char* kWiden = R"(__device__ __forceinline__ f32 widen(f16 x) {
+  f32 y;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x));
+  return y;
+}
+)";
+
+constexpr const char* kNarrow = R"(__device__ __forceinline__ f16 narrow(f32 x) {
+  f16 y;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x));
+  return y;
+}
+)";
+
+/// A merge sort in which each entry finds its own place, by a binary search of the run that it is merged with.
+/// Runs keep only their `count` least entries, so choosing a few from a long row takes linear time.
+constexpr const char* kSortRow = R"(template <class Key, class Size>
+__device__ __forceinline__ void sort_row(const Key* keys, i32* result, char* memory, Size length, Size count) {
+  struct Entry { Key key; i32 position; };
+  Entry* from = (Entry*)memory;
+  Entry* to = from + length;
+  for (Size i = threadIdx.x; i < length; i += blockDim.x) from[i] = Entry{keys[i], (i32)i};
+  __syncthreads();
+  for (Size width = 1; width < length; width *= 2) {
+    const Size kept = width < count ? width : count;
+    for (Size slot = threadIdx.x;; slot += blockDim.x) {
+      const Size run = slot / kept, at = slot % kept;
+      if (run * width + at >= length) break;
+      const Entry entry = from[run * width + at];
+      const Size other = (run ^ 1) * width;
+      Size low = 0, high = length - other < kept ? length - other : kept;
+      while (low < high) {
+        const Size middle = (low + high) / 2;
+        const Key key = from[other + middle].key;
+        if (run % 2 == 0 ? key < entry.key : key <= entry.key) low = middle + 1; else high = middle;
+      }
+      if (at + low < count) to[run / 2 * 2 * width + at + low] = entry;
+    }
+    __syncthreads();
+    Entry* const merged = to;
+    to = from;
+    from = merged;
+  }
+  for (Size i = threadIdx.x; i < count; i += blockDim.x) result[i] = from[i].position;
+}
+)";
+
+std::string signature(std::string_view name, int threads, const std::vector<std::string>& parameters) {
+  return fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n", threads, name,
+                     fmt::join(parameters, ", "));
+}
+
+std::string_view scalar_type(DType dtype) { return dtype == DType::Bool ? "boolean" : name_of(dtype); }
+
+std::string spell_map(const Phrase& phrase, Prelude& prelude) {
+  const ScalarOp op = phrase.instruction.op;
+  const DType dtype = phrase.instruction.type.dtype;
+  if (op == ScalarOp::Bitcast) {
+    prelude.add(kBitcast);
+    // A constant operand is spelled as a literal, which C++ may give a type of another size.
+    return fmt::format("bitcast<{}, {}>({})", scalar_type(dtype), scalar_type(phrase.operand_types[0].dtype),
+                       phrase.operands[0]);
+  }
+  if (op == ScalarOp::Cast) {
+    prelude.add(dtype == DType::F16 ? kNarrow : kWiden);
+    return fmt::format("{}({})", dtype == DType::F16 ? "narrow" : "widen", phrase.operands[0]);
+  }
+  const std::string_view name = op == ScalarOp::Abs ? "fabs" : info(op).name;
+  return fmt::format("{}{}({})", name, dtype == DType::F32 ? "f" : "", fmt::join(phrase.operands, ", "));
+}
+
+class CudaDialect : public Dialect {
+ public:
+  std::string header() const override { return std::string(kHeader); }
+
+  std::string vector_type(loop::Type type, Prelude& prelude) const override {
+    std::string name = fmt::format("{}x{}", scalar_type(type.dtype), type.lanes);
+    prelude.add(fmt::format("struct __align__({}) {} {{ {} lane[{}]; }};\n", type.bytes(), name,
+                            scalar_type(type.dtype), type.lanes));
+    return name;
+  }
+
+  std::string opening(std::string_view name, const loop::Function& function) const override {
+    // __restrict__ would let the compiler move an access to the other side of a barrier.
+    const bool has_barrier = std::ranges::any_of(function.instructions, [](const loop::Instruction& instruction) {
+      return instruction.opcode == Opcode::Barrier;
+    });
+    std::vector<std::string> parameters;
+    for (const loop::Memory& memory : function.memories) {
+      if (!memory.is_argument()) break;
+      parameters.push_back(fmt::format("{}{}* {}m{}", memory.written ? "" : "const ", scalar_type(memory.dtype),
+                                       memory.written && has_barrier ? "" : "__restrict__ ", parameters.size()));
+    }
+    for (int i = 0; i < function.scalar_arguments; ++i) parameters.push_back(fmt::format("u64 s{}", i));
+    return signature(name, function.threads, parameters).append(function.scratch_bytes > 0 ? kScratch : "");
+  }
+
+  std::string spell(const Phrase& phrase, Prelude& prelude) const override {
+    const loop::Instruction& instruction = phrase.instruction;
+    const std::vector<std::string>& operands = phrase.operands;
+    const auto vector = [&] { return vector_type(instruction.type, prelude); };
+    switch (instruction.opcode) {
+      case Opcode::FirstItem: return "(i32)blockIdx.x";
+      case Opcode::Thread: return "(i32)threadIdx.x";
+      case Opcode::Barrier: return "__syncthreads()";
+      case Opcode::Exchange: return fmt::format("__shfl_xor_sync(~0u, {}, {})", operands[0], instruction.number);
+      case Opcode::Map: return spell_map(phrase, prelude);
+      case Opcode::Load: return fmt::format("*(const {}*)({})", vector(), phrase.address);
+      case Opcode::Store: return fmt::format("*({}*)({}) = {}", vector(), phrase.address, operands[1]);
+      case Opcode::Extract: return fmt::format("{}.lane[{}]", operands[0], instruction.number);
+      case Opcode::Assemble: return fmt::format("{}{{{{{}}}}}", vector(), fmt::join(operands, ", "));
+      default: bug("an instruction for CPUs reached the CUDA dialect");
+    }
+  }
+
+  SortKernel sort_kernel(std::string_view name, DType key, int64_t length, int64_t count,
+                         Prelude& prelude) const override {
+    constexpr int64_t kSharedBytes = 48 << 10;
+    // Two arrays of entries, in which the position is padded to the size of the key.
+    const int64_t bytes = 2 * length * 2 * bytes_of(key);
+    const bool fits_shared = bytes <= kSharedBytes;
+    SortKernel kernel{
+        .threads = static_cast<int>(std::clamp<int64_t>(round_up(length, 32), 32, 1024)),
+        .scratch_bytes = fits_shared ? bytes : 0,
+        .workspace_bytes = fits_shared ? 0 : bytes,
+    };
+    prelude.add(kSortRow);
+    // Past the end of a row, the search for work overshoots by up to a run for each thread.
+    const bool is_long = length > INT32_MAX / (2 * kernel.threads);
+    kernel.source = signature(name, kernel.threads,
+                              {fmt::format("const {}* keys", name_of(key)), "i32* result", "char* workspace"}) +
+                    fmt::format(
+                        "{}  const i64 row = blockIdx.x;\n  sort_row<{}, {}>(keys + row * {}, result + row * {}, {}, "
+                        "{}, {});\n}}\n",
+                        fits_shared ? kScratch : "", name_of(key), is_long ? "i64" : "i32", length, count,
+                        fits_shared ? "scratch" : fmt::format("workspace + row * {}", bytes), length, count);
+    return kernel;
+  }
+};
+
+}  // namespace
+
+const Dialect& cuda_dialect() {
+  static const CudaDialect dialect;
+  return dialect;
+}
+
+}  // namespace tjit
