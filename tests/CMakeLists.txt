@@ -19,6 +19,18 @@ function(tjit_test name)
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
+# With the CUDA toolkit, tests can use the cuda backend on a stand-in for the driver.
+find_package(CUDAToolkit 12.0 QUIET)
+if(CUDAToolkit_FOUND)
+  set(STANDIN_DIR ${PROJECT_BINARY_DIR}/standin)
+endif()
+function(use_standin name)
+  if(STANDIN_DIR)
+    add_dependencies(test_${name} standin)
+    set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${STANDIN_DIR})
+  endif()
+endfunction()
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite IN LISTS suites)
   get_filename_component(folder ${suite} DIRECTORY)
