@@ -16,7 +16,7 @@ class Gradients {
 
  private:
   /// For each `y`, the finished cotangent of each node that the sweep has passed.
-  std::unordered_map<NodeId, std::unordered_map<NodeId, std::optional<Tensor>>> sweeps_;
+  std::unordered_map<NodeId, std::unordered_map<NodeId, Tensor>> sweeps_;
 };
 
 }  // namespace tjit

@@ -1,0 +1,1 @@
+tjit_library(reference tjit_graph)
