@@ -26,11 +26,14 @@ class Context {
   Gradients& gradients() { return gradients_; }
   /// The nodes that stand for one row of the arguments of each `vmap` in progress. They have no value to read.
   std::vector<NodeId>& mapped_rows() { return mapped_rows_; }
+  /// How many iterations `fold` has unrolled so far.
+  int64_t& unrolled() { return unrolled_; }
 
  private:
   Graph& graph_;
   Gradients gradients_;
   std::vector<NodeId> mapped_rows_;
+  int64_t unrolled_ = 0;
 };
 
 }  // namespace tjit

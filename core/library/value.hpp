@@ -25,9 +25,11 @@ using Integer = __int128_t;
 struct None {};
 struct Ellipsis {};
 
-/// A tuple or a list. Copies share the items.
+/// A tuple or a list. Copies share the items. Depth and total size are limited, so it is safe to walk recursively.
 class Sequence {
  public:
+  static constexpr int64_t kMaxItems = int64_t{1} << 22;
+
   Sequence(std::vector<Value> items, bool is_list);
   const std::vector<Value>& items() const { return *items_; }
   bool is_list() const { return is_list_; }
@@ -36,6 +38,7 @@ class Sequence {
   std::shared_ptr<const std::vector<Value>> items_;
   bool is_list_;
   int depth_ = 1;
+  int64_t total_items_ = 0;
 };
 
 /// What `range` gives.
@@ -43,6 +46,8 @@ struct Progression {
   int64_t start = 0;
   int64_t step = 1;
   int64_t count = 0;
+
+  Integer operator[](int64_t position) const { return start + Integer{step} * position; }
 };
 
 /// `start:stop:step`, with None for what is left out.
@@ -52,6 +57,7 @@ class Slice {
   const Value& start() const;
   const Value& stop() const;
   const Value& step() const;
+  const Sequence& parts() const { return parts_; }
 
  private:
   Sequence parts_;

@@ -1,0 +1,1 @@
+tjit_library(library tjit_reference)
