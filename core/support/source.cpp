@@ -20,16 +20,19 @@ SourceFile::SourceFile(std::string path, std::string text) : path_(std::move(pat
   for (size_t at = text_.find('\n'); at != std::string::npos; at = text_.find('\n', at + 1)) {
     line_starts_.push_back(static_cast<uint32_t>(at + 1));
   }
+  is_ascii_ = std::ranges::all_of(text_, starts_character);
 }
 
 Position SourceFile::position_of(uint32_t offset) const {
   const auto line = std::ranges::upper_bound(line_starts_, offset) - line_starts_.begin();
   const uint32_t start = line_starts_[line - 1];
-  return {static_cast<int>(line), 1 + characters_in(std::string_view(text_).substr(start, offset - start))};
+  const std::string_view before = std::string_view(text_).substr(start, offset - start);
+  return {static_cast<int>(line), 1 + (is_ascii_ ? static_cast<int>(before.size()) : characters_in(before))};
 }
 
 uint32_t SourceFile::offset_of(Position position) const {
   uint32_t offset = line_starts_[std::clamp<size_t>(position.line, 1, line_starts_.size()) - 1];
+  if (is_ascii_) return std::min<size_t>(offset + std::max(position.column - 1, 0), text_.size());
   for (int column = 1; column < position.column && offset < text_.size(); ++column) {
     ++offset;
     while (offset < text_.size() && !starts_character(text_[offset])) ++offset;

@@ -38,6 +38,7 @@ class SourceFile {
   std::string path_;
   std::string text_;
   std::vector<uint32_t> line_starts_{0};
+  bool is_ascii_ = true;  ///< Then a column is a byte, and a long line need not be walked.
 };
 
 /// An error whose message is complete: it starts with "FILE:LINE:COLUMN: error:".

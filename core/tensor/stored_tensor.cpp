@@ -11,7 +11,6 @@
 namespace tjit {
 namespace {
 
-constexpr int kLargestRank = 64;
 /// Below this, reading costs less than mapping and taking the page faults.
 constexpr int64_t kSmallestMapped = 256 << 10;
 

@@ -10,6 +10,8 @@ namespace tjit {
 
 using Shape = std::vector<int64_t>;
 
+inline constexpr int kLargestRank = 64;
+
 int64_t element_count(const Shape& shape);
 /// Row-major strides, in elements.
 Shape strides_of(const Shape& shape);

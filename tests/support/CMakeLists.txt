@@ -1,0 +1,1 @@
+tjit_test(support tjit_support)

@@ -1,0 +1,1 @@
+tjit_test(tensor tjit_tensor)
