@@ -20,6 +20,8 @@ struct LoadOptions {
   std::string chunk;                  ///< --chunk DIM=N, or empty
   int replicas = 1;
   bool random = false;
+  /// A typed value may lack a source, in which case its variable has neither `load` nor `init`.
+  bool sources_optional = false;
   /// Evaluates every name and lists it in `names`, and lets values lack a source. The program is then not for running.
   bool check_only = false;
 };
