@@ -1,0 +1,1 @@
+tjit_test(frontend tjit_frontend)
