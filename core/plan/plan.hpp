@@ -86,6 +86,8 @@ struct Launch {
   std::variant<KernelCall, MatmulCall, AllReduceCall> call;
   std::vector<Argument> arguments;
   std::vector<int> origins;  ///< The user's definitions that it computes.
+  int stream = 0;
+  std::vector<int> waits;  ///< Earlier launches, on other streams, that must have ended first.
 };
 
 /// Where one of the user's values lives, and why.
@@ -128,5 +130,12 @@ struct Plan {
   Procedure setup;                  ///< Runs once after the variables are loaded.
   std::vector<Procedure> routines;  ///< In the program's order.
 };
+
+/// Calls `visit` with the set-up and then with each routine.
+template <class AnyPlan, class Visit>
+void for_each_procedure(AnyPlan& plan, Visit visit) {
+  visit(plan.setup);
+  for (auto& routine : plan.routines) visit(routine);
+}
 
 }  // namespace tjit::plan

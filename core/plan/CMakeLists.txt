@@ -1,0 +1,1 @@
+tjit_library(plan tjit_graph)

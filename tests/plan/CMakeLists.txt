@@ -1,0 +1,1 @@
+tjit_test(plan tjit_plan)
