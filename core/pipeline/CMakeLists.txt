@@ -1,0 +1,1 @@
+tjit_library(pipeline tjit_runtime)

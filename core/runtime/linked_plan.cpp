@@ -1,0 +1,243 @@
+#include "core/runtime/linked_plan.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/plan/arrange.hpp"
+#include "core/runtime/cluster.hpp"
+#include "core/support/file.hpp"
+#include "core/support/math.hpp"
+#include "core/support/source.hpp"
+
+namespace tjit {
+namespace {
+
+using Role = plan::Buffer::Role;
+
+plan::Plan arranged(plan::Plan plan, int streams) {
+  plan::assign_streams(plan, streams);
+  plan::place_temporaries(plan);
+  return plan;
+}
+
+int64_t bytes_on_device(const Layout& layout, int64_t replicas) {
+  return layout.weights.bytes + layout.setup.bytes + (layout.state.bytes + layout.temporaries.bytes) * replicas;
+}
+
+Layout choose_layout(const plan::Plan& plan, const Device& device, const LinkOptions& options) {
+  const bool borrows = device.properties().is_host && !options.guarded && !options.managed;
+  if (borrows && options.long_run && !options.chunked) {
+    Layout copying(plan, {.borrows = true});
+    // Twice over, as the files' pages want room too.
+    if (device.has_free(2 * bytes_on_device(copying, options.replicas))) return copying;
+  }
+  return {plan, {.borrows = borrows, .borrows_for_steps = borrows, .guarded = options.guarded}};
+}
+
+std::vector<bool> movable_buffers(const plan::Plan& plan, bool chunked) {
+  std::vector<bool> movable;
+  for (const plan::Buffer& buffer : plan.buffers) {
+    movable.push_back(chunked && (buffer.role == Role::Input || buffer.role == Role::Output));
+  }
+  for (const plan::Procedure& routine : plan.routines) {
+    for (const auto& [state, spare] : routine.swaps) movable[state] = movable[spare] = true;
+  }
+  return movable;
+}
+
+bool is_loaded(const plan::Buffer& buffer) {
+  return buffer.variable >= 0 && buffer.role != Role::Replica && !buffer.initialised;
+}
+
+[[noreturn]] void report_fault(const Origin& origin, int64_t index, const std::string& complaint) {
+  const std::string message = fmt::format("in '{}', index {} {}", origin.name, index, complaint);
+  std::optional<std::string> text = origin.line > 0 ? try_read_file(origin.file) : std::nullopt;
+  if (!text || text->empty()) fail("{}", message);
+  const SourceFile file(origin.file, std::move(*text));
+  const uint32_t offset = file.offset_of({origin.line, origin.column});
+  throw SourceError(file, {offset, offset}, message);
+}
+
+}  // namespace
+
+LinkedPlan::LinkedPlan(plan::Plan plan, std::deque<Device>& devices, const LinkOptions& options, const Loader& load)
+    : plan_(arranged(std::move(plan), options.streams)),
+      options_(options),
+      layout_(choose_layout(plan_, devices.front(), options)) {
+  const std::vector<bool> movable = movable_buffers(plan_, options.chunked);
+  for (const plan::Procedure& routine : plan_.routines) timetables_.emplace_back(plan_, routine, movable);
+  timetables_.emplace_back(plan_, plan_.setup, movable);
+  plan::for_each_procedure(plan_, [&](const plan::Procedure& procedure) {
+    for (const plan::Procedure::Check& check : procedure.checks) checks_.push_back(&check);
+  });
+
+  create_replicas(devices);
+  load_shared(load);
+  load_state(load);
+  run_setup();
+}
+
+void LinkedPlan::create_replicas(std::deque<Device>& devices) {
+  const int used = std::min(options_.replicas, static_cast<int>(devices.size()));
+  for (int index = 0; index < used; ++index) {
+    Device& device = devices[index];
+    device.require_room(bytes_on_device(layout_, ceil_div(options_.replicas - index, used)), layout_.borrowed_bytes);
+    roots_.push_back({device.load(plan_), DeviceContext(plan_, device, "root")});
+  }
+  merge_buffer_.emplace(plan_, devices.front(), options_.replicas * cluster::size());
+
+  int streams = 1;
+  for (const Timetable& timetable : timetables_) streams = std::max(streams, timetable.streams);
+  const int threads = options_.threads > 0 ? options_.threads : devices.front().properties().processors;
+  for (int index = 0; index < options_.replicas; ++index) {
+    Root& root = roots_[index % used];
+    // The first replica is queued last, so it can take the host's own thread.
+    const driver::QueueOptions queue{.overlaps = index > 0 || streams > 1 || options_.chunked,
+                                     .threads = std::max(1, threads / (options_.replicas * streams))};
+    replicas_.emplace_back(plan_, root.context, *root.code, cluster::rank() * options_.replicas + index, streams,
+                           queue);
+  }
+}
+
+Memory LinkedPlan::add_pool(DeviceContext& context, Stream& stream, const PoolLayout& layout) const {
+  Memory pool = context.add_pool(layout, options_.managed ? driver::MemoryKind::Managed : driver::MemoryKind::Device);
+  if (options_.guarded) context.poison(stream, layout, pool);
+  return pool;
+}
+
+void LinkedPlan::load_shared(const Loader& load) {
+  const DeviceContext& origin = roots_.front().context;
+  for (size_t index = 0; index < roots_.size(); ++index) {
+    DeviceContext& root = roots_[index].context;
+    Stream& stream = first_on(index).stream();
+    for (const int buffer : layout_.borrowed) root.add_borrowed(buffer, load(plan_.buffers[buffer].variable));
+
+    for (const PoolLayout* layout : {&layout_.weights, &layout_.setup}) {
+      const Memory pool = add_pool(root, stream, *layout);
+      if (options_.managed) stream.attach(pool, driver::Attachment::Host);
+      for (const auto& [buffer, offset] : layout->entries) {
+        const plan::Buffer& about = plan_.buffers[buffer];
+        if (!is_loaded(about) || about.type.size() == 0) continue;
+        // Waiting here also lets go of the previous tensor, so that the host holds one at a time.
+        stream.synchronize();
+        if (options_.managed) {
+          std::memcpy(root.memory(buffer).data.get(), load(about.variable).data(), about.type.bytes());
+        } else if (index > 0 && origin.device().can_copy_to(root.device())) {
+          stream.copy(root.memory(buffer), origin.memory(buffer));
+        } else {
+          first_on(index).write(buffer, load(about.variable));
+        }
+      }
+      if (options_.managed) stream.attach(pool, driver::Attachment::Global);
+    }
+    stream.synchronize();
+  }
+}
+
+void LinkedPlan::load_state(const Loader& load) {
+  const bool has_one_stream = options_.replicas == 1 && options_.streams == 1 && !options_.chunked;
+  for (Replica& replica : replicas_) {
+    for (const PoolLayout* layout : {&layout_.state, &layout_.temporaries}) {
+      const Memory pool = add_pool(replica.context(), replica.stream(), *layout);
+      if (options_.managed && has_one_stream) replica.stream().attach(pool, driver::Attachment::Stream);
+    }
+  }
+  for (const auto& [buffer, offset] : layout_.state.entries) {
+    const plan::Buffer& about = plan_.buffers[buffer];
+    const HostTensor value = is_loaded(about) ? load(about.variable) : HostTensor();
+    for (Replica& replica : replicas_) {
+      const Memory& memory = replica.context().memory(buffer);
+      if (about.role == Role::Fault || about.role == Role::Replica) replica.stream().fill(memory, {DType::U32, 0});
+      if (about.role == Role::Replica) {
+        replica.stream().fill(memory.slice(0, sizeof(uint32_t)), Scalar::from_int(DType::U32, replica.number()));
+      }
+      if (is_loaded(about)) replica.write(buffer, value);
+    }
+    if (is_loaded(about)) synchronize();
+  }
+}
+
+void LinkedPlan::run_setup() {
+  // Unless it varies, one replica on each device runs it and the others copy the state that it made.
+  const size_t runners = layout_.setup_varies ? replicas_.size() : roots_.size();
+  queue(timetables_.back(), plan_.setup, static_cast<int>(runners));
+  wait();
+  for (size_t index = runners; index < replicas_.size(); ++index) {
+    Replica& replica = replicas_[index];
+    const DeviceContext& source = first_on(index % roots_.size()).context();
+    for (const auto& [buffer, offset] : layout_.state.entries) {
+      if (!plan_.buffers[buffer].initialised) continue;
+      replica.stream().copy(replica.context().memory(buffer), source.memory(buffer));
+    }
+  }
+  synchronize();
+  for (Root& root : roots_) {
+    for (const int buffer : layout_.setup_only) root.context.release(buffer);
+  }
+}
+
+Stream& LinkedPlan::add_stream(Device& device, std::string name, const driver::QueueOptions& options) {
+  return further_streams_.emplace_back(device, std::move(name), options);
+}
+
+void LinkedPlan::queue(const Timetable& timetable, const plan::Procedure& procedure, int replicas) {
+  const auto for_each_replica = [&](auto action) {
+    for (int index = replicas - 1; index >= 0; --index) action(replicas_[index]);
+  };
+  for_each_replica([&](Replica& replica) { replica.begin_step(timetable); });
+  for (int index = 0; index < std::ssize(timetable.segments); ++index) {
+    const Timetable::Segment& segment = timetable.segments[index];
+    for_each_replica([&](Replica& replica) {
+      replica.enter(segment);
+      replica.replay(timetable, index);
+    });
+    if (segment.all_reduce != nullptr) merge_buffer_->all_reduce(*segment.all_reduce, replicas_);
+    for_each_replica([&](Replica& replica) { replica.leave(timetable, index); });
+  }
+  for_each_replica([&](Replica& replica) { replica.end_step(timetable, procedure); });
+}
+
+void LinkedPlan::step(int routine) { queue(timetables_[routine], plan_.routines[routine], options_.replicas); }
+
+void LinkedPlan::synchronize() {
+  for (Replica& replica : replicas_) replica.synchronize();
+  for (Stream& stream : further_streams_) stream.synchronize();
+}
+
+void LinkedPlan::wait() {
+  synchronize();
+  std::vector<int> words;
+  for (const plan::Procedure::Check* check : checks_) words.push_back(check->buffer);
+  for (Replica& replica : replicas_) {
+    if (options_.guarded) {
+      replica.root().check_guards(replica.stream());
+      replica.context().check_guards(replica.stream());
+    }
+    const std::vector<HostTensor> faults = replica.read(words);
+    for (size_t i = 0; i < faults.size(); ++i) {
+      const int64_t index = faults[i].at(0).as_int();
+      if (index != 0) report_fault(plan_.origins[checks_[i]->origin], index, checks_[i]->complaint);
+    }
+  }
+}
+
+Tree LinkedPlan::describe() {
+  Tree contexts = Tree::list();
+  for (Root& root : roots_) {
+    Tree children = Tree::list();
+    for (Replica& replica : replicas_) {
+      if (&replica.root() == &root.context) children.push(replica.context().describe());
+    }
+    contexts.push(root.context.describe().add("children", std::move(children)));
+  }
+  Tree streams = Tree::list();
+  int id = 0;
+  const auto list = [&](Stream& stream) { streams.push(stream.describe(id++)); };
+  for (Replica& replica : replicas_) std::ranges::for_each(replica.streams(), list);
+  std::ranges::for_each(further_streams_, list);
+  return Tree::record({{"contexts", std::move(contexts)},
+                       {"merge_buffer", merge_buffer_->describe()},
+                       {"streams", std::move(streams)}});
+}
+
+}  // namespace tjit

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/runtime/merge_buffer.hpp"
+#include "core/runtime/replica.hpp"
+
+namespace tjit {
+
+struct LinkOptions {
+  int replicas = 1;  ///< In this process. They take turns among the devices.
+  int streams = 1;   ///< For each replica.
+  int threads = 0;   ///< Shared by the streams of a CPU. With 0, the cores that the process may use.
+  /// So many steps will run that copying mapped files into the device's own pages pays.
+  bool long_run = false;
+  bool chunked = false;  ///< Inputs and outputs will move between steps, while the host reads and writes files.
+  bool managed = false;
+  /// For tests: fresh memory holds NaN, and each buffer lies between guard bytes that `wait` checks.
+  bool guarded = false;
+};
+
+/// A plan with its code loaded, its buffers allocated and its set-up done: routines that are ready to run.
+class LinkedPlan {
+ public:
+  /// Gives the first value of one of the program's variables.
+  using Loader = std::function<HostTensor(int variable)>;
+
+  /// Checks that the memory is there before it takes any. The devices outlive it.
+  LinkedPlan(plan::Plan plan, std::deque<Device>& devices, const LinkOptions& options, const Loader& load);
+  LinkedPlan(const LinkedPlan&) = delete;
+  LinkedPlan& operator=(const LinkedPlan&) = delete;
+
+  const plan::Plan& plan() const { return plan_; }
+  /// Those of this process. Results are read from the first.
+  std::deque<Replica>& replicas() { return replicas_; }
+  /// A further stream, which is listed and awaited with the others.
+  Stream& add_stream(Device& device, std::string name, const driver::QueueOptions& options);
+
+  /// Queues one step on every replica. It allocates nothing on a device.
+  void step(int routine);
+  /// Waits for all that is queued.
+  void synchronize();
+  /// Waits, and fails if any step so far met an index out of range.
+  void wait();
+
+  /// The contexts with their pools, the streams and the merge buffer.
+  Tree describe();
+
+ private:
+  /// What one device's replicas share.
+  struct Root {
+    std::unique_ptr<driver::Code> code;
+    DeviceContext context;
+  };
+
+  void create_replicas(std::deque<Device>& devices);
+  Memory add_pool(DeviceContext& context, Stream& stream, const PoolLayout& layout) const;
+  void load_shared(const Loader& load);
+  void load_state(const Loader& load);
+  void run_setup();
+  void queue(const Timetable& timetable, const plan::Procedure& procedure, int replicas);
+  /// The first replica on a device, which comes early because replicas take turns.
+  Replica& first_on(size_t root) { return replicas_[root]; }
+
+  plan::Plan plan_;
+  LinkOptions options_;
+  Layout layout_;
+  std::deque<Timetable> timetables_;  ///< The routines', then the set-up's.
+  std::vector<const plan::Procedure::Check*> checks_;
+  std::deque<Root> roots_;
+  std::optional<MergeBuffer> merge_buffer_;
+  std::deque<Replica> replicas_;
+  std::deque<Stream> further_streams_;
+};
+
+}  // namespace tjit
