@@ -1,0 +1,200 @@
+#include "backends/cpu/toolchain.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <gnu/libc-version.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+#include "backends/cpu/dialect.hpp"
+#include "backends/cpu/machine.hpp"
+#include "core/runtime/cache.hpp"
+#include "core/runtime/environment.hpp"
+#include "core/support/error.hpp"
+#include "core/support/file.hpp"
+#include "core/support/text.hpp"
+
+namespace tjit::cpu {
+namespace {
+
+struct Architecture {
+  std::string_view name;
+  int vector_bytes;
+  int vector_registers;
+  bool has_fma;
+  /// Named features, since an old compiler's -march=native mistakes a new processor.
+  std::string_view flags;
+};
+
+constexpr std::array<Architecture, 4> kArchitectures{{
+    {"avx512", 64, 32, true, "-mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c -mbmi2"},
+    {"avx2", 32, 16, true, "-mavx2 -mfma -mf16c"},
+    {"sse2", 16, 16, false, "-msse2"},
+    {"neon", 16, 32, true, "-march=armv8-a"},
+}};
+
+/// The source says where to fuse and what to vectorise, and the compiler must do neither unasked.
+constexpr std::string_view kFlags =
+    "-O2 -ffp-contract=off -fno-math-errno -fwrapv -fno-strict-aliasing -fno-tree-vectorize -fno-stack-protector "
+    "-fno-asynchronous-unwind-tables -w -pipe -fPIC -shared -nostdlib";
+constexpr std::string_view kLibraries = "-Wl,--as-needed -lm -lgcc";
+constexpr size_t kLongestLog = 2000;
+
+const Architecture& architecture_named(std::string_view name) {
+  std::vector<std::string> names;
+  for (const Architecture& architecture : kArchitectures) {
+    if (architecture.name == name) return architecture;
+    names.emplace_back(architecture.name);
+  }
+  fail("no CPU architecture is named '{}'; the choices are {}", name, listing(names));
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts;
+  while (!text.empty()) {
+    const std::string_view part = text.substr(0, text.find(separator));
+    if (!part.empty()) parts.emplace_back(part);
+    text.remove_prefix(std::min(text.size(), part.size() + 1));
+  }
+  return parts;
+}
+
+/// Empty if there is no such program.
+std::string find_program(const std::string& name) {
+  const bool is_path = name.find('/') != std::string::npos;
+  if (is_path) return access(name.c_str(), X_OK) == 0 ? name : "";
+  for (const std::string& folder : split(environment_variable("PATH", "/usr/bin:/bin"), ':')) {
+    if (std::string path = join_path(folder, name); access(path.c_str(), X_OK) == 0) return path;
+  }
+  return "";
+}
+
+/// $CC may hold several words, such as "ccache gcc".
+std::vector<std::string> compiler_words() {
+  if (auto words = split(environment_variable("CC"), ' '); !words.empty()) return words;
+  for (const char* name : {"cc", "gcc", "clang"}) {
+    if (std::string path = find_program(name); !path.empty()) return {std::move(path)};
+  }
+  return {"cc"};
+}
+
+/// Only this user can enter it.
+class ScratchFolder {
+ public:
+  ScratchFolder() : path_(join_path(environment_variable("TMPDIR", "/tmp"), "tjit-XXXXXX")) {
+    if (mkdtemp(path_.data()) != nullptr) return;
+    unavailable("cannot make a folder for the C compiler in {}: {}; set TMPDIR to one that can be written",
+                folder_of(path_), std::strerror(errno));
+  }
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder() { remove_tree(path_); }
+
+  std::string file(std::string_view name) const { return join_path(path_, name); }
+
+ private:
+  std::string path_;
+};
+
+/// Whether the command succeeded. All that it prints goes to `log`.
+bool run_compiler(std::vector<std::string> command, const std::string& log) {
+  std::vector<char*> arguments;
+  for (std::string& word : command) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
+  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) {
+    unavailable("cannot start the C compiler '{}': {}; install GCC or Clang, or name one in $CC", command[0],
+                std::strerror(error));
+  }
+  int status = 0;
+  TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+  return WIFEXITED(status) && WEXITSTATUS(status) == 0;
+}
+
+class CCompiler final : public Toolchain {
+ public:
+  explicit CCompiler(const Target& target)
+      : target_(target),
+        compiler_(compiler_words()),
+        flags_(fmt::format("{} {}", kFlags, architecture_named(target.name).flags)) {}
+
+  const Dialect& dialect() const override { return c_dialect(target_); }
+
+  std::string identity() const override {
+    std::string identity = fmt::format("glibc {} {} {}", gnu_get_libc_version(), flags_, kLibraries);
+    for (const std::string& word : compiler_)
+      identity += fmt::format("\n{} {}", word, file_identity(find_program(word)));
+    return identity;
+  }
+
+  std::string compile(const std::string& source) const override {
+    const ScratchFolder folder;
+    const std::string input = folder.file("kernels.c");
+    const std::string output = folder.file("kernels.so");
+    const std::string log = folder.file("log");
+    write_file(input, source);
+
+    std::vector<std::string> command = compiler_;
+    std::ranges::move(split(flags_, ' '), std::back_inserter(command));
+    command.insert(command.end(), {input, "-o", output});
+    std::ranges::move(split(kLibraries, ' '), std::back_inserter(command));
+    if (run_compiler(std::move(command), log) && path_exists(output)) return read_file(output);
+    unavailable("the C compiler '{}' failed on the kernels for {}\n{}", fmt::join(compiler_, " "), target_.name,
+                trim(read_file(log).substr(0, kLongestLog)));
+  }
+
+  std::string_view source_extension() const override { return ".c"; }
+  std::string_view binary_extension() const override { return ".so"; }
+
+ private:
+  Target target_;
+  std::vector<std::string> compiler_;
+  std::string flags_;
+};
+
+}  // namespace
+
+std::vector<std::string> host_architectures() {
+#if defined(__x86_64__)
+  // Every processor with the first two also has F16C.
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
+                          __builtin_cpu_supports("bmi2");
+  if (has_avx2 && has_avx512) return {"avx512", "avx2", "sse2"};
+  if (has_avx2) return {"avx2", "sse2"};
+  return {"sse2"};
+#elif defined(__aarch64__)
+  return {"neon"};
+#else
+#error "tjit runs on x86-64 and AArch64"
+#endif
+}
+
+Target target_for(std::string_view architecture) {
+  const Architecture& chosen = architecture_named(architecture);
+  Target target{.name = std::string(chosen.name),
+                .vector_bytes = chosen.vector_bytes,
+                .vector_registers = chosen.vector_registers,
+                .has_fma = chosen.has_fma};
+  if (const int64_t cache_bytes = core_cache_bytes(); cache_bytes > 0) target.cache_bytes = cache_bytes;
+  return target;
+}
+
+std::unique_ptr<Toolchain> make_toolchain(const Target& target) { return std::make_unique<CCompiler>(target); }
+
+}  // namespace tjit::cpu

@@ -1,0 +1,1 @@
+tjit_test(runtime tjit_cpu)
