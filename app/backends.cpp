@@ -1,0 +1,62 @@
+#include "app/backends.hpp"
+
+#include "app/output.hpp"
+#include "backends/cpu/backend.hpp"
+#include "backends/cuda/backend.hpp"
+#include "core/support/text.hpp"
+
+namespace tjit::app {
+namespace {
+
+std::unique_ptr<Backend> backend_named(const std::string& name) {
+  std::vector<std::string> names;
+  for (std::unique_ptr<Backend>& backend : all_backends()) {
+    if (backend->name() == (name == "openmp" ? "omp" : name)) return std::move(backend);
+    names.emplace_back(backend->name());
+  }
+  fail("there is no backend '{}'; the choices are {}", name, listing(names));
+}
+
+bool can_run(Backend& backend) {
+  try {
+    return backend.device_count() > 0;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+std::unique_ptr<Backend> default_backend(const std::string& architecture) {
+  if (!architecture.empty()) return backend_named(architecture.starts_with("sm_") ? "cuda" : "omp");
+  for (std::unique_ptr<Backend>& backend : all_backends()) {
+    if (can_run(*backend)) return std::move(backend);
+  }
+  bug("no backend can run");
+}
+
+}  // namespace
+
+std::vector<std::unique_ptr<Backend>> all_backends() {
+  std::vector<std::unique_ptr<Backend>> backends;
+  for (const auto make : {make_cuda_backend, make_omp_backend, make_sync_backend}) backends.push_back(make());
+  return backends;
+}
+
+std::unique_ptr<Backend> choose_backend(const Options& options) {
+  if (options.backends.size() > 1) fail("this command takes one backend, not {}", listing(options.backends));
+  if (!options.backends.empty()) return backend_named(options.backends.front());
+  std::unique_ptr<Backend> backend = default_backend(options.architecture);
+  // The debug document names it too, and must stand alone to be parsed.
+  if (options.debug != "-") note(fmt::format("backend: {}", backend->name()));
+  return backend;
+}
+
+std::vector<Options> for_each_backend(const Options& options) {
+  if (options.backends.empty()) return {options};
+  std::vector<Options> each;
+  for (const std::string& name : options.backends) {
+    each.emplace_back(options).backends = {std::string(backend_named(name)->name())};
+  }
+  return each;
+}
+
+}  // namespace tjit::app

@@ -1,0 +1,114 @@
+#include <algorithm>
+
+#include "app/backends.hpp"
+#include "app/job.hpp"
+#include "app/output.hpp"
+#include "core/runtime/cluster.hpp"
+
+namespace tjit::app {
+namespace {
+
+constexpr double kWarmUpMilliseconds = 50;
+constexpr double kTimedMilliseconds = 500;
+constexpr int64_t kFewestRuns = 3;
+constexpr int64_t kMostRuns = 1'000'000;
+
+/// One value of `--sweep`.
+struct Setting {
+  std::string name;
+  std::string value;
+};
+
+std::vector<std::optional<Setting>> parse_sweep(const std::string& sweep) {
+  if (sweep.empty()) return {std::nullopt};
+  const size_t equals = sweep.find('=');
+  if (equals == std::string::npos) fail("--sweep takes NAME=A,B,C, not '{}'", sweep);
+  std::vector<std::optional<Setting>> settings;
+  for (size_t start = equals + 1; start <= sweep.size();) {
+    const size_t end = std::min(sweep.find(',', start), sweep.size());
+    settings.emplace_back(Setting{sweep.substr(0, equals), sweep.substr(start, end - start)});
+    start = end + 1;
+  }
+  return settings;
+}
+
+Tree as_number(const std::string& text) {
+  const bool is_integer = text.find_first_not_of("+-0123456789") == std::string::npos;
+  return is_integer ? Tree(std::strtoll(text.c_str(), nullptr, 10)) : Tree(std::strtod(text.c_str(), nullptr));
+}
+
+/// The sorted times of runs, each of which takes one step of every chosen routine and waits for it. Faults are not
+/// looked for, since so many steps may carry `step` past the end of a window, where it is only clamped.
+std::vector<double> time_runs(LinkedPlan& linked, const std::vector<RoutineRun>& turns, int64_t runs) {
+  const auto run_once = [&] {
+    const Stopwatch stopwatch;
+    for (const RoutineRun& turn : turns) linked.step(turn.routine);
+    linked.synchronize();
+    return stopwatch.milliseconds();
+  };
+  const auto any_rank = [](bool wants_more) { return cluster::largest(wants_more ? 1 : 0) != 0; };
+
+  Stopwatch stopwatch;
+  while (any_rank(stopwatch.milliseconds() < kWarmUpMilliseconds)) run_once();
+  stopwatch.restart();
+  std::vector<double> times;
+  const int64_t fewest = runs > 0 ? runs : kFewestRuns;
+  const int64_t most = runs > 0 ? runs : kMostRuns;
+  while (std::ssize(times) < most &&
+         any_rank(std::ssize(times) < fewest || stopwatch.milliseconds() < kTimedMilliseconds)) {
+    times.push_back(run_once());
+  }
+  std::ranges::sort(times);
+  return times;
+}
+
+void bench(const Options& options, const std::optional<Setting>& setting) {
+  Job job(options);
+  const std::vector<RoutineRun>& turns = job.graph().runs;
+  Execution& execution = job.link(job.graph().program, kMostRuns);
+  size_t launches = 0;
+  for (const RoutineRun& turn : turns) {
+    execution.run({turn.routine, 1});
+    launches += execution.linked().plan().routines[turn.routine].launches.size();
+  }
+  if (!options.out.empty() && cluster::rank() == 0) write_tensors(options.out, execution.results());
+  const std::vector<double> times = time_runs(execution.linked(), turns, options.runs);
+  job.end_stage("run");
+
+  const double median = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
+  if (options.format == "text") {
+    print_line(fmt::format("{} ({}){}: median {:.4g} ms, min {:.4g} ms, {} runs, {} kernels, compiled in {:.0f} ms",
+                           job.backend().name(), job.target().name,
+                           setting ? fmt::format(" {}={}", setting->name, setting->value) : "", median, times.front(),
+                           times.size(), launches, job.compile_milliseconds()));
+  } else {
+    Tree report = Tree::record({{"backend", job.backend().name()},
+                                {"architecture", job.target().name},
+                                {"median_ms", median},
+                                {"min_ms", times.front()},
+                                {"max_ms", times.back()},
+                                {"runs", times.size()},
+                                {"compile_ms", job.compile_milliseconds()},
+                                {"link_ms", job.link_milliseconds()},
+                                {"kernels", launches}});
+    if (setting) report.add("sweep", Tree::record({{"name", setting->name}, {"value", as_number(setting->value)}}));
+    constexpr size_t kOneLine = 1000;
+    print_line(render("bench", report, options.format, kOneLine));
+  }
+  flush_output();
+  job.finish();
+}
+
+}  // namespace
+
+ExitStatus bench_command(const Options& options) {
+  for (const std::optional<Setting>& setting : parse_sweep(options.sweep)) {
+    for (Options& each : for_each_backend(options)) {
+      if (setting) each.load.settings.push_back(setting->name + "=" + setting->value);
+      bench(each, setting);
+    }
+  }
+  return ExitStatus::Success;
+}
+
+}  // namespace tjit::app
