@@ -39,8 +39,13 @@ SourceTree open_list(const std::vector<std::string>& paths) {
   return tree;
 }
 
-SourceTree open_declared(const Definition& variable) {
-  SourceTree tree = variable.has_file_list ? open_list(variable.files) : tree_of(open_tensors(variable.files[0]));
+/// Many values may take their keys from one archive, which is opened once.
+using OpenFiles = std::map<std::pair<std::vector<std::string>, bool>, SourceTree>;
+
+SourceTree open_declared(const Definition& variable, OpenFiles& open_files) {
+  SourceTree& tree = open_files[{variable.files, variable.has_file_list}];
+  if (tree.empty())
+    tree = variable.has_file_list ? open_list(variable.files) : tree_of(open_tensors(variable.files[0]));
   const std::string place = fmt::to_string(fmt::join(variable.files, " with "));
   if (variable.key) return select(tree, *variable.key, place);
   if (variable.type && !tree.contains(""))
@@ -75,12 +80,13 @@ Sources::Sources(const Names& names, const std::vector<std::string>& inputs) : n
   }
   for (const std::string& argument : inputs) take_input(argument);
 
+  OpenFiles open_files;
   for (auto& [name, target] : targets_) {
     Supply& supply = target.supply;
     if (target.definition == nullptr || target.definition->files.empty() || supply.whole || supply.single() != nullptr)
       continue;
     try {
-      supply.whole = open_declared(*target.definition);
+      supply.whole = open_declared(*target.definition, open_files);
     } catch (const Error& error) {
       supply.failure = error;
     }

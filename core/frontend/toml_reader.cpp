@@ -67,6 +67,26 @@ Snippet snippet_at(const SourceFile& source, size_t at, std::string_view content
   return snippet;
 }
 
+/// The likely fix for a TOML error at `at`, judged by what comes before it on its line.
+std::string_view advice_for(std::string_view reason, std::string_view text, size_t at) {
+  const std::string_view line = text.substr(0, at).substr(text.substr(0, at).rfind('\n') + 1);
+  const std::string_view rest = text.substr(at);
+  if (reason.find("redefine") != std::string_view::npos) return " (it is defined twice)";
+  if (reason.find("escape sequence") != std::string_view::npos) return "; text in single quotes may hold backslashes";
+  if (rest.starts_with("\u00a0")) return "; replace this no-break space with a plain one";
+  if (rest.starts_with('\r') && !rest.starts_with("\r\n")) return "; lines must end in LF or CRLF";
+  if (rest.starts_with('\n') || rest.starts_with('\r')) {
+    if (std::ranges::count(line, '"') % 2 == 1) return R"(; close the string, or write a long one between """ and """)";
+    if (line.find('{') != std::string_view::npos)
+      return "; braces must close on the same line, so write a long entry as [table.name]";
+    return "";
+  }
+  if (line.find('=') == std::string_view::npos) return rest.starts_with('(') ? "; a function's key goes in quotes" : "";
+  const std::string_view value = trim(line.substr(line.rfind('=') + 1));
+  if (line.ends_with('"') && !rest.starts_with(' ')) return "; inside double quotes, write strings in single ones";
+  return value.find_first_of("\"'[") == std::string_view::npos ? "; an expression goes in straight double quotes" : "";
+}
+
 struct Entry : Mention {
   const toml::node* node;
 };
@@ -109,7 +129,7 @@ class Reader {
       std::string_view reason = error.description();
       if (reason.starts_with("Error while parsing")) reason.remove_prefix(reason.find(": ") + 2);
       const uint32_t at = span_of(error.source()).begin;
-      fail_at(source_, {at, at}, "this is not valid TOML: {}", reason);
+      fail_at(source_, {at, at}, "this is not valid TOML: {}{}", reason, advice_for(reason, source_.text(), at));
     }
   }
 

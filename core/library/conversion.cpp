@@ -10,8 +10,6 @@
 namespace tjit::library {
 namespace {
 
-constexpr size_t kMaxRank = 64;
-
 DType signed_dtype(int bytes) {
   const auto matches = [&](const DTypeInfo& row) { return row.kind == Kind::Signed && row.bytes == bytes; };
   return std::ranges::find_if(kDTypes, matches)->dtype;
@@ -278,7 +276,8 @@ int checked_axis(int64_t axis, int rank) {
 }
 
 void check_rank(size_t rank) {
-  if (rank > kMaxRank) fail("a tensor may have {} axes at most, and this one would have {}", kMaxRank, rank);
+  if (rank > size_t{kLargestRank})
+    fail("a tensor may have {} axes at most, and this one would have {}", kLargestRank, rank);
 }
 
 std::optional<DType> find_dtype(std::string_view name) {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -28,6 +29,17 @@ namespace {
       fmt::format("cannot {} {}: {}{}", action, path, code.message(), lacks_disk ? " (out of disk space)" : ""));
 }
 
+/// A model's tensors may be more files than the usual soft limit allows, so that is raised as they near it.
+int open_descriptor(const std::string& path, int flags) {
+  constexpr int kMany = 128;
+  const int descriptor = ::open(path.c_str(), flags | O_CLOEXEC, 0666);
+  if (rlimit limit{}; descriptor >= kMany && getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < limit.rlim_max) {
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+  }
+  return descriptor;
+}
+
 }  // namespace
 
 void fail_with_errno(std::string_view action, const std::string& path) {
@@ -35,7 +47,7 @@ void fail_with_errno(std::string_view action, const std::string& path) {
 }
 
 std::optional<File> File::try_open(const std::string& path) {
-  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  const int descriptor = open_descriptor(path, O_RDONLY);
   if (descriptor < 0) return std::nullopt;
   return File(descriptor, path);
 }
@@ -47,13 +59,13 @@ File File::open(const std::string& path) {
 }
 
 File File::create(const std::string& path, const std::string& shown_as) {
-  const int descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  const int descriptor = open_descriptor(path, O_WRONLY | O_CREAT | O_EXCL);
   if (descriptor < 0) fail_with_errno("write", shown_as);
   return {descriptor, shown_as};
 }
 
 File File::open_for_writing(const std::string& path, const std::string& shown_as) {
-  const int descriptor = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  const int descriptor = open_descriptor(path, O_WRONLY);
   if (descriptor < 0) fail_with_errno("write", shown_as);
   return {descriptor, shown_as};
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <mutex>
 
 #include "core/support/dynamic_library.hpp"
 #include "core/support/error.hpp"
@@ -33,6 +34,9 @@ class MemberBytes final : public ByteSource {
   int64_t size() const override { return size_; }
 
   void read(int64_t offset, std::span<std::byte> into) override {
+    // An archive's members share one position in its file.
+    static std::mutex mutex;
+    const std::scoped_lock lock(mutex);
     if (!stream_ || offset < position_) rewind();
     std::vector<std::byte> skipped(std::min<int64_t>(offset - position_, 1 << 16));
     while (position_ < offset) advance(std::span(skipped).first(std::min(offset - position_, std::ssize(skipped))));

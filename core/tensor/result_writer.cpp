@@ -9,10 +9,11 @@
 namespace tjit {
 namespace {
 
-enum class Format : uint8_t { Folder, Npz, Safetensors };
+enum class Format : uint8_t { Folder, Npy, Npz, Safetensors };
 
 Format format_of(const std::string& path) {
   const std::string lower = lower_case(path);
+  if (lower.ends_with(kNpySuffix) && !is_folder(path)) return Format::Npy;
   if (lower.ends_with(".npz")) return Format::Npz;
   return lower.ends_with(".safetensors") ? Format::Safetensors : Format::Folder;
 }
@@ -39,7 +40,7 @@ struct ResultWriter::State {
   explicit State(const std::string& destination)
       : path(destination), format(format_of(path)), staging(format == Format::Folder ? path : folder_of(path)) {}
 
-  std::string archive_name() const { return path.substr(path.rfind('/') + 1); }
+  std::string file_name() const { return path.substr(path.rfind('/') + 1); }
   std::string shown_as(const std::string& name) const {
     return format == Format::Folder ? join_path(path, name) : path;
   }
@@ -52,16 +53,17 @@ struct ResultWriter::State {
 
   void start_safetensors(const std::vector<NamedType>& results) {
     const SafetensorsLayout layout = lay_out_safetensors(results);
-    start_file(archive_name(), layout.header);
+    start_file(file_name(), layout.header);
     for (size_t i = 0; i < results.size(); ++i) {
-      slots.push_back({results[i].name, results[i].type, archive_name(), layout.offsets[i]});
+      slots.push_back({results[i].name, results[i].type, file_name(), layout.offsets[i]});
     }
   }
 
   void start_npy(NamedType result) {
     if (result.type.dtype == DType::BF16) result.type.dtype = DType::F32;
     const std::string header = npy_header(result.type);
-    const std::string name = format == Format::Folder ? npy_file_name(result.name) : std::to_string(slots.size());
+    std::string name = format == Format::Folder ? npy_file_name(result.name) : file_name();
+    if (format == Format::Npz) name = std::to_string(slots.size());
     start_file(name, header);
     slots.push_back({std::move(result.name), std::move(result.type), name, std::ssize(header)});
   }
@@ -86,6 +88,10 @@ ResultWriter::ResultWriter(const std::string& path, std::vector<NamedType> resul
     fail("cannot write to {}: it is a file, and results go to a folder, an .npz or a .safetensors file", path);
   }
   if (format_of(path) != Format::Folder && is_folder(path)) fail("cannot write {}: it is a folder", path);
+  if (format_of(path) == Format::Npy && results.size() != 1) {
+    fail("{} can hold one result, and there are {}; write to a folder, an .npz or a .safetensors file", path,
+         results.size());
+  }
   state_ = std::make_unique<State>(path);
   if (state_->format == Format::Safetensors) {
     state_->start_safetensors(results);
@@ -114,8 +120,8 @@ void ResultWriter::publish() {
     names.push_back(slot.file_name);
     members.push_back({slot.name + std::string(kNpySuffix), staging.path_of(slot.file_name)});
   }
-  if (state_->format == Format::Npz) write_zip(staging.path_of(state_->archive_name()), members, state_->path);
-  staging.publish(state_->format == Format::Folder ? names : std::vector{state_->archive_name()});
+  if (state_->format == Format::Npz) write_zip(staging.path_of(state_->file_name()), members, state_->path);
+  staging.publish(state_->format == Format::Folder ? names : std::vector{state_->file_name()});
 }
 
 void write_tensors(const std::string& path, const std::vector<NamedTensor>& tensors) {

@@ -48,8 +48,11 @@ std::string ByteSource::text(int64_t offset, int64_t length) {
 }
 
 std::shared_ptr<ByteSource> open_bytes(const std::string& path) {
+  // One read of a small file costs less than one for each part, and frees its descriptor.
+  constexpr int64_t kLargestSmall = 64 << 10;
   File file = File::open(path);
-  if (const std::optional<int64_t> size = file.size()) return std::make_shared<FileBytes>(std::move(file), *size);
+  const int64_t size = file.size().value_or(0);
+  if (size > kLargestSmall) return std::make_shared<FileBytes>(std::move(file), size);
   return std::make_shared<MemoryBytes>(file.read_all());
 }
 

@@ -137,6 +137,17 @@ TEST_CASE("a result is written in slices, over a file that is still mapped") {
   CHECK(same(mapped, old));
 }
 
+TEST_CASE("an .npy file takes one result") {
+  const Scratch scratch;
+  const NamedTensor result{"y", counting({DType::U8, {2}})};
+  write_tensors(scratch / "y.npy", {result});
+  CHECK_THAT(scratch.error_of([&] {
+    write_tensors(scratch / "y.npy", {result, result});
+  }),
+             ContainsSubstring("y.npy can hold one result, and there are 2"));
+  CHECK(same(member(scratch / "y.npy", "").read(), result.tensor));
+}
+
 TEST_CASE("a place that cannot take results is refused before any are computed") {
   const Scratch scratch;
   const std::string file = scratch.write("notes", "kept");
