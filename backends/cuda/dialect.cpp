@@ -103,8 +103,7 @@ std::string spell_map(const Phrase& phrase, Prelude& prelude) {
     prelude.add(dtype == DType::F16 ? kNarrow : kWiden);
     return fmt::format("{}({})", dtype == DType::F16 ? "narrow" : "widen", phrase.operands[0]);
   }
-  const std::string_view name = op == ScalarOp::Abs ? "fabs" : info(op).name;
-  return fmt::format("{}{}({})", name, dtype == DType::F32 ? "f" : "", fmt::join(phrase.operands, ", "));
+  return fmt::format("{}{}({})", info(op).name, dtype == DType::F32 ? "f" : "", fmt::join(phrase.operands, ", "));
 }
 
 class CudaDialect : public Dialect {
