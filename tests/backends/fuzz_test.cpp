@@ -1,0 +1,75 @@
+// Random graphs on every backend. For a long run, set $TJIT_FUZZ_COUNT, and $TJIT_FUZZ_SEED for the first graph.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/runtime/environment.hpp"
+#include "core/support/error.hpp"
+#include "tests/backends/recipe.hpp"
+#include "tests/backends/trial.hpp"
+#include "tests/catch.hpp"
+
+namespace tjit {
+namespace {
+
+/// Nothing if the graph is at fault: shrinking can put an index out of range.
+std::optional<Trial> trial_of(const std::optional<Program>& program) {
+  try {
+    if (program) return Trial(*program);
+  } catch (const Error& error) {
+    if (error.status() != ExitStatus::BadInput) throw;
+  }
+  return std::nullopt;
+}
+
+std::string shrunk_report(const Recipe& recipe, const Variant& variant) {
+  const Recipe small = shrink(recipe, [&](const Program& program) {
+    const std::optional<Trial> trial = trial_of(program);
+    return trial && !trial->faults(variant).empty();
+  });
+  return small.text() + Trial(*small.program()).faults(variant);
+}
+
+TEST_CASE("random graphs agree with the reference interpreter on every backend", "[.][fuzz]") {
+  const uint64_t first = std::stoull(environment_variable("TJIT_FUZZ_SEED", "0"));
+  const int count = std::stoi(environment_variable("TJIT_FUZZ_COUNT", "30"));
+  double checked = 0;
+  for (uint64_t seed = first; seed < first + count; ++seed) {
+    const Recipe recipe = random_recipe(seed);
+    const std::optional<Trial> trial = trial_of(recipe.program());
+    if (!trial) continue;
+    checked += trial->checked_share();
+    const auto failing = std::ranges::find_if(variants(), [&](const Variant& v) { return !trial->faults(v).empty(); });
+    if (failing != variants().end()) {
+      FAIL_CHECK(fmt::format("seed {} on {}, shrunk:\n{}", seed, failing->name, shrunk_report(recipe, *failing)));
+    }
+  }
+  // Agreement means little if most results are too ill-conditioned to compare.
+  fmt::print("{} graphs on {} variants; {:.0f}% of the results were compared closely\n", count, variants().size(),
+             100 * checked / count);
+  CHECK(checked > 0.7 * count - 1);
+}
+
+TEST_CASE("shrinking keeps only what a failure needs") {
+  const auto has_long_scan = [](const Program& program) {
+    for (NodeId id = 0; id < program.graph.size(); ++id) {
+      if (program.graph[id].is<op::Scan>() && program.graph.type(id).size() >= 10) return true;
+    }
+    return false;
+  };
+  const TensorType type{DType::F32, {500}};
+  const Recipe recipe{{
+      {Recipe::Table::State, "a", values_of(type, Flavour::Dense, 1), type, "d"},
+      {Recipe::Table::Nodes, "b", "exp(a)", type},
+      {Recipe::Table::Nodes, "c", "cumsum(b)", type},
+      {Recipe::Table::Outputs, "d", "c + a", type},
+  }};
+  const Recipe small = shrink(recipe, has_long_scan);
+  REQUIRE(small.entries.size() == 2);
+  CHECK(small.entries[0].type.shape == Shape{10});
+  CHECK(small.entries[1].expression == "cumsum(b)");
+}
+
+}  // namespace
+}  // namespace tjit

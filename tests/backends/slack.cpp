@@ -1,0 +1,285 @@
+#include "tests/backends/slack.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "core/reference/reference.hpp"
+#include "core/support/overloaded.hpp"
+
+namespace tjit {
+namespace {
+
+using Doubles = std::vector<double>;
+using Operands = std::vector<const Expectation*>;
+
+struct Precision {
+  double epsilon;
+  double smallest;
+  double largest;
+
+  explicit Precision(DType dtype)
+      : epsilon(Scalar{dtype, Scalar::from_int(dtype, 1).bits + 1}.as_double() - 1),
+        smallest(Scalar{dtype, 1}.as_double()),
+        largest(Scalar{dtype, Scalar::highest(dtype).bits - 1}.as_double()) {}
+
+  /// At least the gap between neighbouring values there.
+  double ulp(double value) const { return epsilon * std::abs(value) + 2 * smallest; }
+  /// Of a sum in any order, as a share of its terms' magnitudes: 1e-5 for f32.
+  double drift() const { return 84 * epsilon; }
+};
+
+bool is_exact(const Expectation* operand) {
+  return std::ranges::all_of(operand->slack, [](double slack) { return slack <= kEitherSign; });
+}
+
+/// The slack that covers `other` as well as `value`.
+double distance(Scalar value, Scalar other) {
+  if (value == other) return 0;
+  const double a = value.as_double();
+  const double b = other.as_double();
+  if (!is_float(value.dtype)) return kUnknown;
+  if (std::isnan(a) || std::isnan(b)) return std::isnan(a) && std::isnan(b) ? 0 : kUnknown;
+  return std::max(std::abs(a - b), kEitherSign);
+}
+
+/// One element of a Map's operands.
+struct Point {
+  std::array<Scalar, 3> values;
+  std::array<double, 3> slack{};
+  size_t arity = 0;
+
+  double at(size_t operand) const { return values[operand].as_double(); }
+};
+
+/// How far the result moves as the operands go to the ends of their ranges, and to the zeros within them.
+double spread_over_corners(ScalarOp op, Scalar result, Point point, size_t operand = 0) {
+  if (operand == point.arity) return distance(result, evaluate(op, result.dtype, {point.values.data(), point.arity}));
+  const double slack = point.slack[operand];
+  if (slack == 0) return spread_over_corners(op, result, point, operand + 1);
+
+  const double middle = point.at(operand);
+  double spread = 0;
+  for (const double corner : {middle - slack, middle + slack, 0.0, -0.0}) {
+    if (corner == 0 ? std::abs(middle) > slack : slack == kEitherSign) continue;
+    point.values[operand] = Scalar::from_double(point.values[operand].dtype, corner);
+    spread = std::max(spread, spread_over_corners(op, result, point, operand + 1));
+  }
+  return spread;
+}
+
+/// What the operands' slack does to the result. The cases are the operations whose extremes are not at corners.
+double spread_of(ScalarOp op, Scalar result, const Point& point) {
+  if (op == ScalarOp::Select) {
+    if (point.slack[0] == 0) return point.slack[point.values[0].bits != 0 ? 1 : 2];
+    return distance(point.values[1], point.values[2]) + std::max(point.slack[1], point.slack[2]);
+  }
+  const double total = point.slack[0] + point.slack[1] + point.slack[2];
+  if (total == kUnknown) return kUnknown;
+  if (op == ScalarOp::Bitcast) return total > 0 || std::isnan(point.at(0)) ? kUnknown : 0;
+  if (total == 0) return 0;
+  if (std::ranges::max(point.slack) > kEitherSign) {
+    switch (op) {
+      case ScalarOp::Sin:
+      case ScalarOp::Cos: return total;
+      case ScalarOp::Tan:
+      case ScalarOp::Fmod: return kUnknown;
+      case ScalarOp::Eq:
+      case ScalarOp::Ne: return std::abs(point.at(0) - point.at(1)) > 2 * total ? 0 : kUnknown;
+      default: break;
+    }
+  }
+  return spread_over_corners(op, result, point);
+}
+
+double slack_of_element(ScalarOp op, Scalar result, const Point& point, const Precision& precision) {
+  const double spread = spread_of(op, result, point);
+  if (!is_float(result.dtype) || op == ScalarOp::Select) return spread;
+
+  const double value = result.as_double();
+  const bool may_fuse = op == ScalarOp::Mul && !is_half(result.dtype);
+  if (!std::isfinite(value)) {
+    // A product that overflows on its own need not when it is fused.
+    return may_fuse && std::isfinite(point.at(0)) && std::isfinite(point.at(1)) ? kUnknown : spread;
+  }
+  if (info(op).rounding == Rounding::Approximate) return spread + 6 * precision.ulp(std::abs(value) + spread);
+  if (spread > kEitherSign || (may_fuse && std::fma(point.at(0), point.at(1), -value) != 0)) {
+    return spread + precision.ulp(value);
+  }
+  return (op == ScalarOp::Max || op == ScalarOp::Min) && value == 0 ? kEitherSign : spread;
+}
+
+/// Works out one node's slack from its operands'.
+class NodeSlack {
+ public:
+  NodeSlack(const Node& node, const HostTensor& value, Operands operands)
+      : node_(node), value_(value), operands_(std::move(operands)) {}
+
+  Doubles compute() const {
+    return std::visit(Overloaded{
+                          [&](const op::Map& map) { return of_map(map.op); },
+                          [&](const op::View&) { return of_move(1); },
+                          [&](const op::Concat&) { return of_move(operands_.size()); },
+                          [&](const op::Scatter& scatter) { return scatter.adds ? of_sum(2) : of_move(2); },
+                          [&](const op::Reduce& reduce) { return of_reduction(reduce.reduction); },
+                          [&](const op::Scan& scan) { return of_reduction(scan.reduction); },
+                          [&](const op::Contract&) { return of_sum(2); },
+                          [&](const op::Derivative&) { return operands_[0]->slack; },
+                          [&](const op::AllReduce&) { return operands_[0]->slack; },
+                          [&](const auto&) { return all_or_nothing(); },
+                      },
+                      node_.op);
+  }
+
+ private:
+  Doubles everywhere(double slack) const { return Doubles(value_.type().size(), slack); }
+  bool is_exact_from(size_t first) const { return std::all_of(operands_.begin() + first, operands_.end(), is_exact); }
+  Doubles all_or_nothing() const { return everywhere(is_exact_from(0) ? 0 : kUnknown); }
+
+  /// Applies a primitive in f64 to `measure(value, slack)` of the first operands. The others are positions.
+  Doubles apply(const Op& op, size_t measured, const std::function<double(double, double)>& measure) const {
+    Graph graph;
+    std::vector<HostTensor> tensors;
+    std::vector<NodeId> parameters;
+    for (const Expectation* operand : operands_) {
+      HostTensor tensor = operand->value;
+      if (tensors.size() < measured) {
+        tensor = HostTensor({DType::F64, tensor.type().shape});
+        auto* elements = reinterpret_cast<double*>(tensor.mutable_data());
+        for (int64_t i = 0; i < std::ssize(operand->slack); ++i) {
+          elements[i] = measure(operand->value.at(i).as_double(), operand->slack[i]);
+        }
+      }
+      parameters.push_back(graph.parameter(static_cast<int>(tensors.size()), tensor.type()));
+      tensors.push_back(tensor);
+    }
+    const std::array root{graph.add(op, {DType::F64, node_.type.shape}, parameters)};
+    const HostTensor result = evaluate_nodes(graph, root, [&](int variable) { return tensors[variable]; })[0];
+    const auto* elements = reinterpret_cast<const double*>(result.data());
+    return {elements, elements + result.type().size()};
+  }
+
+  Doubles of_map(ScalarOp op) const {
+    const Precision precision(node_.type.dtype);
+    Doubles slack = everywhere(0);
+    Point point{.arity = operands_.size()};
+    for (int64_t i = 0; i < std::ssize(slack); ++i) {
+      for (size_t operand = 0; operand < point.arity; ++operand) {
+        point.values[operand] = operands_[operand]->value.at(i);
+        point.slack[operand] = operands_[operand]->slack[i];
+      }
+      slack[i] = slack_of_element(op, value_.at(i), point, precision);
+    }
+    return slack;
+  }
+
+  Doubles of_move(size_t moved) const {
+    if (!is_exact_from(moved)) return everywhere(kUnknown);
+    return apply(node_.op, moved, [](double, double slack) { return slack; });
+  }
+
+  Doubles of_reduction(Reduction reduction) const {
+    if (!is_float(node_.type.dtype)) return all_or_nothing();
+    if (reduction == Reduction::Sum) return of_sum(1);
+    if (reduction == Reduction::Prod) return of_product();
+    const op::Reduce greatest{Reduction::Max, node_.as<op::Reduce>()->axes};
+    Doubles slack = apply(greatest, 1, [](double, double own) { return own; });
+    for (int64_t i = 0; i < std::ssize(slack); ++i) {
+      const double value = value_.at(i).as_double();
+      if (value == 0) slack[i] = std::max(slack[i], kEitherSign);
+      if (!std::isfinite(value) && slack[i] != kUnknown) slack[i] = 0;
+    }
+    return slack;
+  }
+
+  /// The greatest power of two that divides every finite element.
+  static double grain_of(const HostTensor& tensor) {
+    double grain = 1;
+    for (int64_t i = 0, size = tensor.type().size(); i < size; ++i) {
+      const double value = tensor.at(i).as_double();
+      while (std::isfinite(value) && value / grain != std::floor(value / grain)) grain /= 2;
+    }
+    return grain;
+  }
+
+  Doubles of_sum(size_t terms) const {
+    if (!is_float(node_.type.dtype)) return all_or_nothing();
+    if (!is_exact_from(terms)) return everywhere(kUnknown);
+    const Precision precision(node_.type.dtype);
+    const auto finite = [](double value) { return std::isfinite(value) ? std::abs(value) : 0; };
+    const Doubles magnitude = apply(node_.op, terms, [&](double value, double) { return finite(value); });
+    const Doubles widened = apply(node_.op, terms, [&](double value, double slack) { return finite(value) + slack; });
+    const bool has_exact_terms = is_exact_from(0);
+    double grain = 1;
+    for (size_t term = 0; term < terms; ++term) grain *= grain_of(operands_[term]->value);
+
+    Doubles slack = everywhere(kUnknown);
+    for (int64_t i = 0; i < std::ssize(slack); ++i) {
+      const double value = value_.at(i).as_double();
+      if (!(widened[i] < precision.largest / 2)) continue;
+      if (!std::isfinite(value)) {
+        // An infinity times a factor whose sign is in doubt could be anything.
+        if (has_exact_terms || !node_.is<op::Contract>()) slack[i] = 0;
+      } else if (has_exact_terms && grain >= precision.smallest && magnitude[i] * precision.epsilon < grain) {
+        slack[i] = value == 0 ? kEitherSign : 0;  // Every partial sum is exact, in whatever order.
+      } else {
+        const double underflow = precision.smallest * static_cast<double>(operands_[0]->slack.size());
+        slack[i] = widened[i] - magnitude[i] + precision.drift() * widened[i] + underflow;
+      }
+    }
+    return slack;
+  }
+
+  Doubles of_product() const {
+    const Precision precision(node_.type.dtype);
+    const auto product = [&](const std::function<double(double, double)>& measure) {
+      return apply(node_.op, 1, [&](double value, double slack) { return measure(std::abs(value), slack); });
+    };
+    const Doubles widened =
+        product([&](double size, double slack) { return (size + slack) * (1 + 2 * precision.epsilon); });
+    // In some order the factors that are too large, or too small, come first.
+    const Doubles most = product([](double size, double slack) { return std::max(size + slack, 1.0); });
+    const Doubles least = product([](double size, double) { return size == 0 ? 1 : std::min(size, 1.0); });
+
+    Doubles slack = everywhere(kUnknown);
+    for (int64_t i = 0; i < std::ssize(slack); ++i) {
+      if (most[i] < precision.largest / 2 && least[i] * precision.epsilon > precision.smallest) {
+        slack[i] = widened[i] - std::abs(value_.at(i).as_double()) + precision.ulp(widened[i]);
+      }
+    }
+    return slack;
+  }
+
+  const Node& node_;
+  const HostTensor& value_;
+  Operands operands_;
+};
+
+}  // namespace
+
+std::vector<Expectation> expect_nodes(const Graph& graph, std::span<const NodeId> roots,
+                                      const std::function<Expectation(int variable)>& read) {
+  const std::vector<bool> is_needed = reachable(graph, roots);
+  std::vector<NodeId> needed;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (is_needed[id]) needed.push_back(id);
+  }
+  const std::vector<HostTensor> values =
+      evaluate_nodes(graph, needed, [&](int variable) { return read(variable).value; });
+
+  std::vector<Expectation> all(graph.size());
+  for (size_t i = 0; i < needed.size(); ++i) {
+    const Node& node = graph[needed[i]];
+    Operands operands;
+    for (const NodeId operand : node.operands) operands.push_back(&all[operand]);
+    const auto* parameter = node.as<op::Parameter>();
+    all[needed[i]] = parameter != nullptr ? read(parameter->variable)
+                                          : Expectation{values[i], NodeSlack(node, values[i], operands).compute()};
+  }
+
+  std::vector<Expectation> results;
+  for (const NodeId root : roots) results.push_back(all[root]);
+  return results;
+}
+
+}  // namespace tjit
