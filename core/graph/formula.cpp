@@ -105,6 +105,28 @@ Tensor reshaped(Tensor x, const Shape& shape) {
   return x.shape() == shape ? x : x.sibling(x.graph().reshape(x.id(), shape));
 }
 
+Tensor flattened(Tensor x) { return reshaped(x, {x.size()}); }
+
+Tensor with_new_axis(Tensor x, int axis, int64_t extent) {
+  Shape shape = x.shape();
+  shape.insert(shape.begin() + axis, extent);
+  return unreduced(x, shape, {axis});
+}
+
+Tensor with_merged_axes(Tensor x, int axis) {
+  Shape shape = x.shape();
+  shape[axis + 1] *= shape[axis];
+  shape.erase(shape.begin() + axis);
+  return reshaped(x, shape);
+}
+
+Tensor with_split_axis(Tensor x, int axis, int64_t outer) {
+  Shape shape = x.shape();
+  shape[axis] /= outer;
+  shape.insert(shape.begin() + axis, outer);
+  return reshaped(x, shape);
+}
+
 Tensor permuted(Tensor x, const Axes& order) {
   Axes places(order.size());
   for (int axis = 0; axis < x.rank(); ++axis) places[order[axis]] = axis;

@@ -96,6 +96,13 @@ Tensor view(Tensor x, const Shape& shape, const Indices& indices, const Region& 
 /// A view in which `axis` has `extent` elements, and reads `x` at `source(position along the axis)`.
 Tensor view_along(Tensor x, int axis, int64_t extent, const std::function<Index(const Index&)>& source);
 Tensor reshaped(Tensor x, const Shape& shape);
+Tensor flattened(Tensor x);
+/// With a new axis at `axis`, along which it repeats.
+Tensor with_new_axis(Tensor x, int axis, int64_t extent = 1);
+/// With two neighbouring axes as one: `axis` and the next.
+Tensor with_merged_axes(Tensor x, int axis);
+/// With `axis` as two, of which the first has `outer` elements.
+Tensor with_split_axis(Tensor x, int axis, int64_t outer);
 /// Axis `i` of the result is axis `order[i]` of `x`.
 Tensor permuted(Tensor x, const Axes& order);
 Tensor sliced(Tensor x, int axis, int64_t start, int64_t length);

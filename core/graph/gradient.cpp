@@ -175,6 +175,26 @@ Tensor operand_cotangent(Tensor y, Tensor g, int which) {
       y.node().op);
 }
 
+/// What the users of a node have added to its cotangent so far.
+class PartialSum {
+ public:
+  /// Adds what the cotangent `g` of `user` gives to its operand `which`.
+  void add(Tensor user, Tensor g, int which) {
+    if (!slices_.add(user, g)) add(operand_cotangent(user, g, which));
+  }
+
+  Tensor finish(Tensor node) {
+    if (const std::optional<Tensor> slices = slices_.total(node)) add(*slices);
+    return *sum_;
+  }
+
+ private:
+  void add(Tensor term) { sum_ = sum_ ? *sum_ + term : term; }
+
+  std::optional<Tensor> sum_;
+  SliceAdjoints slices_;
+};
+
 /// The nodes up to `last` from which a gradient can flow to one of `xs`.
 class Paths {
  public:
@@ -210,17 +230,15 @@ std::vector<std::optional<Tensor>> Gradients::of(Tensor y, const std::vector<Ten
   if (finished.empty()) finished.emplace(y.id(), filled_like(y, 1));
   const Paths paths(xs, y);
   // Every user of a node on a path is on a path too, so a cotangent is complete when the sweep reaches it.
-  std::unordered_map<NodeId, Tensor> partial;
+  std::unordered_map<NodeId, PartialSum> partial;
   for (NodeId id = y.id(); id >= paths.first(); --id) {
-    finished.insert(partial.extract(id));
+    if (auto sum = partial.extract(id)) finished.emplace(id, sum.mapped().finish(y.sibling(id)));
     const auto cotangent = finished.find(id);
     if (cotangent == finished.end()) continue;
     const Node& node = y.graph()[id];
     for (int which = 0; which < std::ssize(node.operands); ++which) {
       if (!paths.leads_on(node, which) || finished.contains(node.operands[which])) continue;
-      const Tensor term = operand_cotangent(y.sibling(id), cotangent->second, which);
-      const auto [sum, is_first] = partial.emplace(node.operands[which], term);
-      if (!is_first) sum->second = sum->second + term;
+      partial[node.operands[which]].add(y.sibling(id), cotangent->second, which);
     }
   }
   std::vector<std::optional<Tensor>> gradients;

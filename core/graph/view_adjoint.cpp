@@ -98,6 +98,33 @@ class Inverse {
   Axes solved_;
 };
 
+/// Consecutive elements along one axis, and all of the other axes.
+struct AxisSlice {
+  int axis;
+  int64_t start;
+  Shape shape;
+};
+
+/// The slice that a node is, perhaps reshaped.
+std::optional<AxisSlice> as_slice(Tensor viewed) {
+  const auto* primitive = viewed.node().as<op::View>();
+  if (primitive == nullptr || viewed.node().operands.size() > 1 || !primitive->region.is_everywhere())
+    return std::nullopt;
+  const Tensor source = viewed.operand(0);
+  if (viewed.size() == 0 || viewed.size() >= source.size()) return std::nullopt;
+  const Index position = flatten(axis_variables(viewed.shape()), viewed.shape());
+  for (int axis = 0; axis < source.rank(); ++axis) {
+    const Range range = primitive->indices[axis].range();
+    AxisSlice slice{axis, range.low, source.shape()};
+    slice.shape[axis] = range.high - range.low + 1;
+    if (element_count(slice.shape) != viewed.size()) continue;
+    Indices expected = unflatten(position, slice.shape);
+    expected[axis] = expected[axis] + slice.start;
+    if (expected == primitive->indices) return slice;
+  }
+  return std::nullopt;
+}
+
 Tensor scattered_sum(Tensor viewed, Tensor cotangent) {
   const op::View& primitive = *viewed.node().as<op::View>();
   const Tensor source = viewed.operand(0);
@@ -124,6 +151,36 @@ Tensor view_adjoint(Tensor viewed, Tensor cotangent) {
     return scattered_sum(viewed, cotangent);
   }
   return Inverse(primitive, viewed.shape(), source.shape()).gathered_sum(cotangent);
+}
+
+bool SliceAdjoints::add(Tensor viewed, Tensor cotangent) {
+  const std::optional<AxisSlice> slice = as_slice(viewed);
+  if (!slice || (!parts_.empty() && slice->axis != axis_)) return false;
+  axis_ = slice->axis;
+  const auto next = parts_.lower_bound(slice->start + slice->shape[axis_]);
+  if (next != parts_.begin()) {
+    auto& [start, part] = *std::prev(next);
+    if (start == slice->start && part.shape() == slice->shape) {
+      part = part + reshaped(cotangent, slice->shape);
+      return true;
+    }
+    if (start + part.extent(axis_) > slice->start) return false;
+  }
+  parts_.emplace(slice->start, reshaped(cotangent, slice->shape));
+  return true;
+}
+
+std::optional<Tensor> SliceAdjoints::total(Tensor source) const {
+  if (parts_.empty()) return std::nullopt;
+  std::vector<NodeId> pieces;
+  const int64_t first = parts_.begin()->first;
+  int64_t end = first;
+  for (const auto& [start, part] : parts_) {
+    pieces.push_back((start == end ? part : sliced(part, axis_, end - start, start - end + part.extent(axis_))).id());
+    end = start + part.extent(axis_);
+  }
+  const Tensor covered = source.sibling(pieces.size() == 1 ? pieces[0] : source.graph().concat(pieces, axis_));
+  return covered.shape() == source.shape() ? covered : sliced(covered, axis_, -first, source.extent(axis_));
 }
 
 }  // namespace tjit

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 
 #include "core/library/plain.hpp"
 #include "core/reference/reference.hpp"
@@ -13,9 +12,6 @@ namespace tjit::library {
 namespace {
 
 using enum BinaryOperator;
-using Operands = const std::vector<Tensor>&;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Value on_plain_numbers(const std::vector<Value>& numbers, DType dtype, const Formula& formula) {
   const auto needs_u64 = [](const Value& number) { return integer_of(number) > Integer{INT64_MAX}; };

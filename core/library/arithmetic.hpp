@@ -15,7 +15,8 @@ enum class Working : uint8_t {
   WideFloat,  ///< As Float, but a formula of several steps works on 16-bit floats in f32, and rounds once.
 };
 
-using Formula = std::function<Tensor(const std::vector<Tensor>&)>;
+using Operands = const std::vector<Tensor>&;
+using Formula = std::function<Tensor(Operands)>;
 
 /// Applies a formula to promoted operands that broadcast. Plain numbers give a plain number, computed in 64 bits.
 Value elementwise(Context& context, const std::vector<Value>& operands, Working working, const Formula& formula);

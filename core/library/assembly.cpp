@@ -8,17 +8,9 @@
 namespace tjit::library {
 namespace {
 
-Tensor flattened(Tensor x) { return reshaped(x, {x.size()}); }
-
 /// With leading axes of length 1, so that it has at least `rank`.
 Tensor with_rank(Tensor x, int rank) {
   return broadcast_to(x, joined(Shape(std::max(rank - x.rank(), 0), 1), x.shape()));
-}
-
-Tensor with_new_axis(Tensor x, int axis) {
-  Shape shape = x.shape();
-  shape.insert(shape.begin() + axis, 1);
-  return unreduced(x, shape, {axis});
 }
 
 std::vector<Tensor> parts_of(Call& call) {
@@ -129,11 +121,7 @@ Value roll(Call& call) {
 
 /// Repeats along a new axis at `place`, which is `axis` or the one after it, and merges the two.
 Tensor repeated(Tensor x, int axis, int place, int64_t count) {
-  Shape apart = x.shape();
-  apart.insert(apart.begin() + place, count);
-  Shape merged = x.shape();
-  merged[axis] = checked_extent(Integer{merged[axis]} * count);
-  return count == 1 ? x : reshaped(unreduced(x, apart, {place}), merged);
+  return count == 1 ? x : with_merged_axes(with_new_axis(x, place, count), axis);
 }
 
 Value tile(Call& call) {
@@ -148,8 +136,7 @@ Value tile(Call& call) {
 }
 
 Value repeat(Call& call) {
-  const Tensor x = call.has("axis") ? call.tensor("a") : flattened(call.tensor("a"));
-  const int axis = call.has("axis") ? call.axis("axis", x.rank()) : 0;
+  const auto [x, axis] = call.along_axis(call.tensor("a"));
   const std::vector<int64_t> counts = call.integers("repeats", 0);
   if (counts.size() == 1) return repeated(x, axis, axis + 1, counts[0]);
   if (std::ssize(counts) != x.extent(axis)) {
@@ -162,7 +149,7 @@ Value repeat(Call& call) {
     }
     sources.insert(sources.end(), counts[i], i);
   }
-  return tjit::call(call.context(), *find_function("take"), {{x, Value::list(std::move(sources)), axis}});
+  return call_builtin(call.context(), "take", {x, Value::list(std::move(sources)), axis});
 }
 
 /// A value for before and one for after each axis, from anything that broadcasts to `[rank, 2]`.

@@ -28,7 +28,7 @@ constexpr auto kFamilies = std::to_array<Family>({
 });
 
 constexpr auto kNumbers = std::to_array<std::pair<std::string_view, double>>({
-    {"inf", std::numeric_limits<double>::infinity()},
+    {"inf", kInfinity},
     {"nan", std::numeric_limits<double>::quiet_NaN()},
     {"pi", std::numbers::pi},
 });
@@ -70,6 +70,10 @@ std::vector<std::string> names_of(std::span<const Formal> formals) {
 }  // namespace
 
 std::span<const Family> families() { return kFamilies; }
+
+Value call_builtin(Context& context, std::string_view name, std::vector<Value> arguments) {
+  return call(context, find_function(name).value(), {std::move(arguments)});
+}
 
 Call::Call(Context& context, const Builtin& builtin, const Arguments& arguments)
     : context_(context), name_(builtin.name()) {
@@ -151,6 +155,10 @@ Shape Call::shape(std::string_view parameter) const {
   if (!is_addressable({DType::Bool, shape}))
     fail("a tensor of shape {} would take 2^63 bytes or more", to_string(shape));
   return shape;
+}
+
+std::pair<Tensor, int> Call::along_axis(Tensor x) const {
+  return has("axis") ? std::pair(x, axis("axis", x.rank())) : std::pair(flattened(x), 0);
 }
 
 Axes Call::axes(std::string_view parameter, int rank) const {

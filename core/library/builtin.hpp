@@ -47,6 +47,9 @@ Builtins neural_functions();
 Builtins window_functions();
 Builtins transform_functions();
 
+/// Calls a built-in function by name.
+Value call_builtin(Context& context, std::string_view name, std::vector<Value> arguments);
+
 /// The arguments of one call to a built-in function, by the names in its signature. Each accessor converts an
 /// argument, reading tensors at compile time where it needs numbers, or fails with the argument's name.
 class Call {
@@ -78,6 +81,8 @@ class Call {
   std::vector<int64_t> integers(std::string_view parameter, int64_t least = INT64_MIN) const;
   Shape shape(std::string_view parameter) const;
   int axis(std::string_view parameter, int rank) const { return checked_axis(integer(parameter), rank); }
+  /// `x` and the parameter `axis`, where None stands for the only axis of the flattened tensor.
+  std::pair<Tensor, int> along_axis(Tensor x) const;
   /// Distinct axes, in the order given. None stands for all.
   Axes axes(std::string_view parameter, int rank) const;
   /// The parameter `dtype`, or `otherwise` if it is None.

@@ -81,7 +81,7 @@ Tensor array_of(Context& context, const Value& nested, DType dtype) {
     std::vector<NodeId> rows;
     for (const Value& item : nested.as<Sequence>()->items()) {
       const Tensor row = to_tensor(context, item, dtype);
-      rows.push_back(broadcast_to(row, joined({1}, row.shape())).id());
+      rows.push_back(with_new_axis(row, 0).id());
     }
     return {graph, graph.concat(std::move(rows), 0)};
   }

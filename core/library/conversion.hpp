@@ -2,6 +2,7 @@
 
 // Promotion, and the conversions from values to what compositions work with.
 
+#include <limits>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,8 @@
 #include "core/library/library.hpp"
 
 namespace tjit::library {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// The dtype in which these operands meet. A plain number takes a tensor's dtype if that is of its kind or higher.
 DType common_dtype(const std::vector<Value>& operands);

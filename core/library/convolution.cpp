@@ -24,22 +24,10 @@ class Labels {
   }
 
   /// With an axis split into the groups and what each has.
-  Tensor split(Tensor x, int axis) const {
-    if (groups_ == 1) return x;
-    Shape shape = x.shape();
-    shape[axis] /= groups_;
-    shape.insert(shape.begin() + axis, groups_);
-    return reshaped(x, shape);
-  }
+  Tensor split(Tensor x, int axis) const { return groups_ == 1 ? x : with_split_axis(x, axis, groups_); }
 
   /// The reverse of `split`.
-  Tensor merge(Tensor x, int axis) const {
-    if (groups_ == 1) return x;
-    Shape shape = x.shape();
-    shape[axis + 1] *= groups_;
-    shape.erase(shape.begin() + axis);
-    return reshaped(x, shape);
-  }
+  Tensor merge(Tensor x, int axis) const { return groups_ == 1 ? x : with_merged_axes(x, axis); }
 
  private:
   int rank_;

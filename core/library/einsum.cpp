@@ -135,7 +135,9 @@ Factor summed_down_to(const Factor& factor, const Labels& kept) {
 class Contraction {
  public:
   Contraction(std::vector<Factor> factors, const Extents& extents, Axes result)
-      : factors_(std::move(factors)), extents_(extents), result_(std::move(result)) {}
+      : factors_(std::move(factors)), extents_(extents), result_(std::move(result)) {
+    std::erase_if(long_labels_, [&](int label) { return extents[label] == 1; });
+  }
 
   Tensor run() {
     for (size_t i = 0; i < factors_.size(); ++i) factors_[i] = summed_down_to(factors_[i], needed_without(i, i));
@@ -157,7 +159,7 @@ class Contraction {
 
   double size_of(const Labels& labels) const {
     double size = 1;
-    for (int label = 0; label < kLabelCount; ++label) size *= labels[label] ? static_cast<double>(extents_[label]) : 1;
+    for (const int label : long_labels_) size *= labels[label] ? static_cast<double>(extents_[label]) : 1;
     return size;
   }
 
@@ -244,6 +246,7 @@ class Contraction {
   std::vector<Factor> factors_;
   Extents extents_;
   Axes result_;
+  Axes long_labels_ = axes_from(0, kLabelCount);
   std::vector<Labels> kept_;    ///< For each subset, the labels of its product.
   std::vector<Subset> splits_;  ///< For each subset, the second of its two parts.
 };

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 #include <numbers>
 
 #include "core/library/arithmetic.hpp"
@@ -11,9 +10,6 @@ namespace tjit::library {
 namespace {
 
 using enum ScalarOp;
-using Operands = const std::vector<Tensor>&;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// A row for a formula of all the arguments.
 template <Working kWorking, Tensor (*kFormula)(Operands)>

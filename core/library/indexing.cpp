@@ -18,9 +18,7 @@ Selection selection_from(Call& call, Tensor x, int axis, const std::vector<Value
 }
 
 Value take(Call& call) {
-  Tensor x = call.tensor("a");
-  if (!call.has("axis")) x = reshaped(x, {x.size()});
-  const int axis = call.has("axis") ? call.axis("axis", x.rank()) : 0;
+  const auto [x, axis] = call.along_axis(call.tensor("a"));
   const std::string mode = call.choice("mode", {"raise", "wrap", "clip"});
   Value indices = call["indices"];
   if (mode != "raise" && x.extent(axis) > 0) {
@@ -32,9 +30,9 @@ Value take(Call& call) {
 }
 
 /// For each of the call's indices, the element of `x` that differs from its place only along the call's axis.
-Selection selection_along(Call& call, Tensor x) {
+Selection selection_along(Call& call, Tensor whole) {
+  const auto [x, axis] = call.along_axis(whole);
   const Tensor indices = to_indices(call.context(), call["indices"]);
-  const int axis = call.has("axis") ? call.axis("axis", x.rank()) : 0;
   Shape others = x.shape();
   others[axis] = 1;
   const std::optional<Shape> shape = broadcast_shapes(others, indices.shape());
@@ -46,10 +44,7 @@ Selection selection_along(Call& call, Tensor x) {
   return selection;
 }
 
-Value take_along_axis(Call& call) {
-  const Tensor x = call.tensor("arr");
-  return selection_along(call, call.has("axis") ? x : reshaped(x, {x.size()})).read();
-}
+Value take_along_axis(Call& call) { return selection_along(call, call.tensor("arr")).read(); }
 
 Tensor written(Call& call, const Selection& selection, DType dtype, bool adds) {
   return selection.write(broadcast_checked(call.tensor("updates", dtype), selection.shape(), "'updates'"), adds);
@@ -65,7 +60,7 @@ Value scatter(Call& call) {
 template <bool kAdds>
 Value scatter_along_axis(Call& call) {
   const Tensor x = call.tensor_with_axes("x", 1);
-  return written(call, selection_along(call, x), x.dtype(), kAdds);
+  return reshaped(written(call, selection_along(call, x), x.dtype(), kAdds), x.shape());
 }
 
 Value one_hot(Call& call) {

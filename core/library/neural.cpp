@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 #include <numbers>
 
 #include "core/library/arithmetic.hpp"
@@ -12,18 +11,19 @@
 namespace tjit::library {
 namespace {
 
-using Operands = const std::vector<Tensor>&;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
+/// A formula of the argument `x`, element by element. A plain number gives a plain number.
 Value activation(Call& call, const std::function<Tensor(Tensor)>& formula) {
   return elementwise(call.context(), {call["x"]}, Working::WideFloat, [&](Operands x) { return formula(x[0]); });
 }
 
-/// A setting, such as a slope or an epsilon, as a scalar in the dtype of the work.
+/// A formula of the tensor `x`, in f32 or f64, rounded once.
+Tensor on_floats(Call& call, const std::function<Tensor(Tensor)>& formula) {
+  const DType dtype = float_dtype(common_dtype({call["x"]}));
+  return cast(formula(widened(call.tensor("x", dtype))), dtype);
+}
+
+/// An argument such as a slope or a weight, in the type of the tensor that it applies to.
 Tensor setting(Call& call, std::string_view parameter, Tensor like) {
-  // The work may be on plain numbers, in a graph of its own.
-  if (&like.graph() != &call.graph()) return filled_like(like, number_of(call.number(parameter)));
   return broadcast_checked(call.tensor(parameter, like.dtype()), like.shape(), call.describe(parameter));
 }
 
@@ -34,7 +34,7 @@ Value relu(Call& call) {
 }
 
 Value leaky_relu(Call& call) {
-  return activation(call, [&](Tensor x) { return where(x > 0, x, x * setting(call, "negative_slope", x)); });
+  return on_floats(call, [&](Tensor x) { return where(x > 0, x, x * setting(call, "negative_slope", x)); });
 }
 
 Tensor soft_ramp(Tensor x) {
@@ -51,7 +51,7 @@ Value softplus(Call& call) {
 }
 
 Value elu(Call& call) {
-  return activation(call, [&](Tensor x) {
+  return on_floats(call, [&](Tensor x) {
     const Tensor is_positive = x > 0;
     return where(is_positive, x, setting(call, "alpha", x) * compute(ScalarOp::Expm1, {where(is_positive, 0, x)}));
   });
@@ -90,11 +90,11 @@ Tensor log_softmax_over(Tensor x, const Axes& axes) {
 
 template <Tensor (*kFormula)(Tensor, const Axes&)>
 Value distribution(Call& call) {
-  const DType dtype = float_dtype(common_dtype({call["x"]}));
-  const Tensor x = widened(call.tensor("x", dtype));
-  Axes axes = call.axes("axis", x.rank());
-  std::ranges::sort(axes);
-  return cast(kFormula(x, axes), dtype);
+  return on_floats(call, [&](Tensor x) {
+    Axes axes = call.axes("axis", x.rank());
+    std::ranges::sort(axes);
+    return kFormula(x, axes);
+  });
 }
 
 /// Scales each row to a mean square of 1, after centring it if `kCentres`, and applies the weight and the bias.
@@ -114,12 +114,7 @@ Value normalisation(Call& call) {
 
 /// Splits the axis of heads, the third from the end, into `groups` and the heads within each.
 Tensor grouped(Tensor x, int64_t groups) {
-  if (x.rank() < 3) return x;
-  Shape shape = x.shape();
-  const int64_t heads = x.extent(-3);
-  shape[x.rank() - 3] = heads == 1 ? 1 : heads / groups;
-  shape.insert(shape.end() - 3, heads == 1 ? 1 : groups);
-  return reshaped(x, shape);
+  return x.rank() < 3 ? x : with_split_axis(x, x.rank() - 3, x.extent(-3) == 1 ? 1 : groups);
 }
 
 /// The number of key heads if each serves several query heads, or else nothing.
@@ -134,19 +129,15 @@ std::optional<int64_t> key_groups(Tensor q, Tensor k, Tensor v) {
   return groups;
 }
 
-/// Joins the two axes that `grouped` made.
-Shape ungrouped(Shape shape) {
-  shape[shape.size() - 3] *= shape[shape.size() - 4];
-  shape.erase(shape.end() - 4);
-  return shape;
-}
+/// The reverse of `grouped`.
+Tensor ungrouped(Tensor x) { return with_merged_axes(x, x.rank() - 4); }
 
 Tensor masked_scores(Call& call, Tensor scores, std::optional<int64_t> groups) {
   if (call.has("mask")) {
     const bool allows = common_dtype({call["mask"]}) == DType::Bool;
     if (!allows && !is_float(common_dtype({call["mask"]}))) call.reject("mask", "a bool or float tensor");
     Tensor mask = call.tensor("mask", allows ? DType::Bool : scores.dtype());
-    mask = broadcast_checked(mask, groups ? ungrouped(scores.shape()) : scores.shape(), "the mask");
+    mask = broadcast_checked(mask, (groups ? ungrouped(scores) : scores).shape(), "the mask");
     mask = reshaped(mask, scores.shape());
     scores = allows ? where(mask, scores, -kInfinity) : scores + mask;
   }
@@ -188,7 +179,7 @@ Value attention(Call& call) {
   const double usual_scale = 1 / std::sqrt(static_cast<double>(std::max<int64_t>(q.extent(-1), 1)));
   scores = call.has("scale") ? scores * setting(call, "scale", scores) : scores * usual_scale;
   const Tensor result = weighted_values(masked_scores(call, scores, groups), v, call.has("mask"));
-  return cast(groups ? reshaped(result, ungrouped(result.shape())) : result, dtype);
+  return cast(groups ? ungrouped(result) : result, dtype);
 }
 
 constexpr auto kRows = std::to_array<Builtin>({

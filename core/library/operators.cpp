@@ -53,10 +53,6 @@ bool is_array(const Value& value) {
   return value.is_number() || value.is<Tensor>() || value.is<Sequence>() || value.is<Progression>();
 }
 
-Value call_builtin(Context& context, std::string_view name, std::vector<Value> arguments) {
-  return call(context, find_function(name).value(), {std::move(arguments)});
-}
-
 Value negated(const Value& operand) {
   if (operand.is<double>()) return -*operand.as<double>();
   if (operand.is_number()) return *apply_plain(Subtract, 0, operand);

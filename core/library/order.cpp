@@ -37,9 +37,7 @@ Ordering ordered(Tensor x, int axis, int64_t count, bool descending) {
 }
 
 Ordering sorted(Call& call) {
-  Tensor x = call.tensor("a");
-  if (!call.has("axis")) x = reshaped(x, {x.size()});
-  const int axis = call.has("axis") ? call.axis("axis", x.rank()) : 0;
+  const auto [x, axis] = call.along_axis(call.tensor("a"));
   return ordered(x, axis, x.extent(axis), call.flag("descending"));
 }
 

@@ -50,7 +50,7 @@ Value dot(Call& call) {
 
 Value outer(Call& call) {
   const std::vector<Tensor> x = promote(call.context(), call.values());
-  return tensor_product(reshaped(x[0], {x[0].size()}), {}, reshaped(x[1], {x[1].size()}), {});
+  return tensor_product(flattened(x[0]), {}, flattened(x[1]), {});
 }
 
 Value tensordot(Call& call) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 
 #include "core/library/builtin.hpp"
 
@@ -10,8 +9,6 @@ namespace tjit::library {
 namespace {
 
 using enum Reduction;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 double count_over(Tensor x, const Axes& axes) { return static_cast<double>(element_count(picked(x.shape(), axes))); }
 
@@ -45,14 +42,17 @@ Value total(Call& call) {
 
 template <Reduction kReduction>
 Value running_total(Call& call) {
-  const Tensor x = terms_of(call);
-  if (!call.has("axis")) return scanned(kReduction, reshaped(x, {x.size()}), 0);
-  return scanned(kReduction, x, call.axis("axis", x.rank()));
+  const auto [x, axis] = call.along_axis(terms_of(call));
+  return scanned(kReduction, x, axis);
 }
 
 template <Reduction kReduction>
 Value extreme(Call& call) {
   const Tensor x = call.tensor("a");
+  if (call.has("axis") &&
+      (call["a"].is_number() || (!call["axis"].is<Sequence>() && is_float(common_dtype({call["axis"]}))))) {
+    fail("the second argument of {0} is an axis; to compare two values use {0}imum", call.name());
+  }
   return over_axes(call, x, [&](const Axes& axes) {
     require_elements(call, x, axes);
     return reduced(kReduction, x, axes);
@@ -65,8 +65,7 @@ Value place_of_extreme(Call& call) {
   if (call["axis"].is<Sequence>()) call.reject("axis", "one axis or None");
   return over_axes(call, x, [&](const Axes& axes) {
     require_elements(call, x, axes);
-    return cast(axes.size() == 1 ? reduced(kReduction, x, axes) : reduced(kReduction, reshaped(x, {x.size()}), {0}),
-                DType::I64);
+    return cast(axes.size() == 1 ? reduced(kReduction, x, axes) : reduced(kReduction, flattened(x), {0}), DType::I64);
   });
 }
 
@@ -101,7 +100,9 @@ Value dispersion(Call& call) {
   return statistic(call, [&](Tensor x, const Axes& axes) {
     const Tensor deviation = centred(x, axes);
     const Tensor variance = reduced(Sum, deviation * deviation, axes) / std::max(count_over(x, axes) - lost, 0.0);
-    return kTakesRoot ? root(variance) : variance;
+    if (!kTakesRoot) return variance;
+    // Where all elements are equal the slope is 0, as in PyTorch.
+    return with_gradient_of(root(variance), root(where(equal(variance, 0), 1, variance)));
   });
 }
 

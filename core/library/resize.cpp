@@ -79,7 +79,14 @@ Value resize(Call& call) {
       fail("cannot resize an axis of length {} to {}", from, to);
     }
     const Sampling sampling = sampling_of(mode, from, to, aligns_corners);
-    x = is_nearest ? neighbour(x, axis, sampling, 0) : interpolated(x, axis, sampling, mode.ends_with("cubic"));
+    if (!is_nearest) {
+      x = interpolated(x, axis, sampling, mode.ends_with("cubic"));
+    } else if (to % from == 0) {
+      // As a repetition its gradient is a sum, and no scatter.
+      x = with_merged_axes(with_new_axis(x, axis + 1, to / from), axis);
+    } else {
+      x = neighbour(x, axis, sampling, 0);
+    }
   }
   return cast(x, dtype);
 }

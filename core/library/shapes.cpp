@@ -31,10 +31,7 @@ Value reshape(Call& call) {
   return reshaped(x, shape);
 }
 
-Value ravel(Call& call) {
-  const Tensor x = call.tensor("a");
-  return reshaped(x, {x.size()});
-}
+Value ravel(Call& call) { return flattened(call.tensor("a")); }
 
 Value transpose(Call& call) {
   const Tensor x = call.tensor("a");
@@ -135,9 +132,7 @@ Tensor diagonal(Call& call) {
   return diagonal_of(x, offset_within(call, "offset", x.extent(rows), x.extent(columns)), rows, columns);
 }
 
-Value trace(Call& call) {
-  return tjit::call(call.context(), *find_function("sum"), {{diagonal(call), -1, call["dtype"]}});
-}
+Value trace(Call& call) { return call_builtin(call.context(), "sum", {diagonal(call), -1, call["dtype"]}); }
 
 Value diag(Call& call) {
   const Tensor x = call.tensor_with_axes("v", 1);

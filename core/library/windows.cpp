@@ -100,7 +100,7 @@ Value conv(Call& call) {
   if (!has_batch && input.rank() != weight.rank() - 1) {
     call.reject("x", "a tensor with as many axes as the weight " + to_string(weight.type()));
   }
-  const Tensor x = has_batch ? input : broadcast_to(input, joined({1}, input.shape()));
+  const Tensor x = has_batch ? input : with_new_axis(input, 0);
   const int64_t groups = call.integer("groups", 1);
   const Integer channels = kIsTransposed ? weight.extent(0) : Integer{weight.extent(1)} * groups;
   if (x.extent(1) != channels || weight.extent(0) % groups != 0) {
@@ -122,7 +122,9 @@ Value conv(Call& call) {
 }
 
 Window pooling_window(Call& call, Tensor x) {
-  const size_t rank = x.rank() - 2;
+  // A size for each spatial axis shows whether there is an axis for the batch.
+  const size_t sizes = call.integers("size").size();
+  const size_t rank = sizes > 1 && static_cast<int>(sizes) == x.rank() - 1 ? sizes : x.rank() - 2;
   if (rank > kMaxSpatialAxes) call.reject("x", "a tensor with a batch, channels and 1 to 3 spatial axes");
   const Shape taps = per_axis(call, "size", rank, 1);
   Window window = read_window(call, x, taps, call.has("stride") ? per_axis(call, "stride", rank, 1) : taps);
@@ -138,7 +140,7 @@ Value max_pool(Call& call) {
     const Tensor lowest = x.sibling(call.graph().constant(Scalar::lowest(x.dtype()), patches.shape()));
     patches = where(region_mask(call.graph(), patches.shape(), inside), patches, lowest);
   }
-  const Axes taps = axes_from(x.rank(), x.rank() - 2);
+  const Axes taps = axes_from(x.rank(), patches.rank() - x.rank());
   const Tensor peaks = reduced(Reduction::Max, patches, taps);
 
   // The whole gradient goes to the first of the greatest, where max would share it.
@@ -152,7 +154,7 @@ Value max_pool(Call& call) {
 }
 
 /// For each place, how many of its taps are in the image, or in the padding too.
-Tensor tap_counts(Graph& graph, const Window& window, bool counts_padding, DType dtype) {
+Tensor counted_taps(Graph& graph, const Window& window, bool counts_padding, DType dtype) {
   const Shape places = sizes_of(window, &WindowAxis::places);
   Tensor product = filled(graph, {dtype, places}, 1);
   for (int i = 0; i < std::ssize(window); ++i) {
@@ -171,8 +173,9 @@ Value avg_pool(Call& call) {
   const DType dtype = float_dtype(input.dtype());
   const Tensor x = cast(input, carrier_of(dtype));
   const Window window = pooling_window(call, input);
-  const Tensor sums = reduced(Reduction::Sum, windows_of(x, window), axes_from(x.rank(), x.rank() - 2));
-  return cast(sums / tap_counts(call.graph(), window, call.flag("count_include_pad"), x.dtype()), dtype);
+  const Tensor sums =
+      reduced(Reduction::Sum, windows_of(x, window), axes_from(x.rank(), static_cast<int>(window.size())));
+  return cast(sums / counted_taps(call.graph(), window, call.flag("count_include_pad"), x.dtype()), dtype);
 }
 
 constexpr auto kRows = std::to_array<Builtin>({
