@@ -83,7 +83,7 @@ class Grower {
   }
 
   std::string add_entry(Table table, std::string expression, TensorType type) {
-    const std::string name = fmt::format("v{}", recipe_.entries.size());
+    std::string name = fmt::format("v{}", recipe_.entries.size());
     recipe_.entries.push_back({table, name, std::move(expression), std::move(type), name});
     return name;
   }

@@ -11,7 +11,7 @@
 
 #define REAL(function) reinterpret_cast<decltype(&(function))>(dlsym(real_library(), #function))
 
-struct _nvrtcProgram {  // NOLINT(bugprone-reserved-identifier): nvrtc.h declares it
+struct _nvrtcProgram {
   nvrtcProgram real = nullptr;
   std::string source;
   std::string trailer;
