@@ -231,7 +231,7 @@ HostTensor check(const op::Check& primitive, const Origin& origin, const HostTen
   for (int64_t i = 0; i < size; ++i) {
     const int64_t index = x.at(i).as_int();
     if (index >= primitive.allowed.low && index <= primitive.allowed.high) continue;
-    fail("{}index {} {}", origin.name.empty() ? "" : fmt::format("in '{}': ", origin.name), index, primitive.complaint);
+    fail("in '{}', index {} {}", origin.name, index, primitive.complaint);
   }
   return x;
 }

@@ -1,0 +1,1 @@
+tjit_test(library tjit_frontend)
