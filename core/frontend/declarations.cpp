@@ -156,13 +156,13 @@ Tensor Declarations::typed_variable(const Definition& definition, const Supply& 
 
   const Observation actual = observe(definition, *source);
   const auto* stored = std::get_if<StoredTensor>(source);
-  const std::optional<int> axis = stored != nullptr ? sliced_axis(definition) : std::nullopt;
-  Shape shape = actual.type.shape;
-  if (axis) shape[*axis] = type.shape[*axis];
-  if (shape != type.shape) dimensions_.fail_mismatch(actual);
-  if (stored != nullptr && !is_convertible(actual.type.dtype, type.dtype))
-    dimensions_.fail_mismatch(actual, conversion_advice(actual.type.dtype, type.dtype));
-  return axis ? from_slices(definition, *stored, type, *axis) : from_source(definition, "", *source, type.dtype);
+  if (stored != nullptr) {
+    const DType dtype = actual.type.dtype;
+    if (!is_convertible(dtype, type.dtype)) dimensions_.fail_mismatch(actual, conversion_advice(dtype, type.dtype));
+    if (const std::optional<int> axis = sliced_axis(definition)) return from_slices(definition, *stored, type, *axis);
+  }
+  if (actual.type.shape != type.shape) dimensions_.fail_mismatch(actual);
+  return from_source(definition, "", *source, type.dtype);
 }
 
 Group Declarations::group_variable(const Definition& definition, const Supply& supply,
@@ -243,6 +243,9 @@ Tensor Declarations::from_source(const Definition& definition, const std::string
 
 Tensor Declarations::from_slices(const Definition& definition, const StoredTensor& stored, const TensorType& type,
                                  int axis) {
+  Shape shape = stored.type().shape;
+  shape[axis] = type.shape[axis];
+  if (shape != type.shape) dimensions_.fail_mismatch(observe(definition, stored));
   const auto read = [stored, axis, dtype = type.dtype](int64_t start, int64_t length) {
     return convert(stored.read_slice(axis, start, length), dtype, stored.place());
   };

@@ -9,13 +9,12 @@
 #include <algorithm>
 
 #include "core/frontend/parser.hpp"
+#include "core/frontend/toml_text.hpp"
 #include "core/support/file.hpp"
 #include "core/support/text.hpp"
 
 namespace tjit {
 namespace {
-
-constexpr size_t kLargestFile = 64 << 20;
 
 constexpr std::array<std::pair<std::string_view, Definition::Kind>, 7> kTables{
     {{"params", Definition::Kind::Param},
@@ -25,67 +24,6 @@ constexpr std::array<std::pair<std::string_view, Definition::Kind>, 7> kTables{
      {"functions", Definition::Kind::Function},
      {"nodes", Definition::Kind::Node},
      {"outputs", Definition::Kind::Output}}};
-
-SourceFile read_source(const std::string& path) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  std::string text = File::open(path).read_all(kLargestFile);
-  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  if (text.find('\0') != std::string::npos) {
-    throw SourceError(SourceFile(path, ""), {}, "this is not UTF-8 text, as a graph file must be");
-  }
-  return {path, std::move(text)};
-}
-
-/// Walks the quoted text that starts at `at` beside its decoded `content`, to learn where each byte came from.
-Snippet snippet_at(const SourceFile& source, size_t at, std::string_view content) {
-  const std::string_view raw = source.text();
-  const char quote = raw[at];
-  const bool is_multiline = raw.substr(at, 3) == R"(""")" || raw.substr(at, 3) == "'''";
-  if (quote == '"' || quote == '\'') at += is_multiline ? 3 : 1;
-  const auto line_break_at = [&](size_t where) -> size_t {
-    return raw[where] == '\n' ? 1 : raw.substr(where, 2) == "\r\n" ? 2 : 0;
-  };
-  if (is_multiline) at += line_break_at(at);
-
-  Snippet snippet{source, content, {}};
-  snippet.offsets.reserve(content.size() + 1);
-  while (snippet.offsets.size() < content.size() && at + 1 < raw.size()) {
-    const bool is_escape = quote == '"' && raw[at] == '\\';
-    if (is_escape && trim(raw.substr(at + 1, 1)).empty()) {
-      at = raw.find_first_not_of(" \t\r\n", at + 1);
-      continue;
-    }
-    const std::string_view rest = content.substr(snippet.offsets.size());
-    snippet.offsets.insert(snippet.offsets.end(), is_escape ? std::max(utf8_length(rest), 1) : 1, at);
-    if (is_escape) {
-      at += raw[at + 1] == 'u' ? 6 : raw[at + 1] == 'U' ? 10 : 2;
-    } else {
-      at += rest[0] == '\n' ? std::max<size_t>(line_break_at(at), 1) : 1;
-    }
-  }
-  snippet.offsets.resize(content.size() + 1, std::min(at, raw.size()));
-  return snippet;
-}
-
-/// The likely fix for a TOML error at `at`, judged by what comes before it on its line.
-std::string_view advice_for(std::string_view reason, std::string_view text, size_t at) {
-  const std::string_view line = text.substr(0, at).substr(text.substr(0, at).rfind('\n') + 1);
-  const std::string_view rest = text.substr(at);
-  if (reason.find("redefine") != std::string_view::npos) return " (it is defined twice)";
-  if (reason.find("escape sequence") != std::string_view::npos) return "; text in single quotes may hold backslashes";
-  if (rest.starts_with("\u00a0")) return "; replace this no-break space with a plain one";
-  if (rest.starts_with('\r') && !rest.starts_with("\r\n")) return "; lines must end in LF or CRLF";
-  if (rest.starts_with('\n') || rest.starts_with('\r')) {
-    if (std::ranges::count(line, '"') % 2 == 1) return R"(; close the string, or write a long one between """ and """)";
-    if (line.find('{') != std::string_view::npos)
-      return "; braces must close on the same line, so write a long entry as [table.name]";
-    return "";
-  }
-  if (line.find('=') == std::string_view::npos) return rest.starts_with('(') ? "; a function's key goes in quotes" : "";
-  const std::string_view value = trim(line.substr(line.rfind('=') + 1));
-  if (line.ends_with('"') && !rest.starts_with(' ')) return "; inside double quotes, write strings in single ones";
-  return value.find_first_of("\"'[") == std::string_view::npos ? "; an expression goes in straight double quotes" : "";
-}
 
 struct Entry : Mention {
   const toml::node* node;

@@ -20,24 +20,26 @@ SourceFile::SourceFile(std::string path, std::string text) : path_(std::move(pat
   for (size_t at = text_.find('\n'); at != std::string::npos; at = text_.find('\n', at + 1)) {
     line_starts_.push_back(static_cast<uint32_t>(at + 1));
   }
-  is_ascii_ = std::ranges::all_of(text_, starts_character);
+  for (uint32_t at = 0; at < text_.size(); ++at) {
+    if (!starts_character(text_[at])) tails_.push_back({at, at - static_cast<uint32_t>(tails_.size())});
+  }
+}
+
+int64_t SourceFile::characters_before(uint32_t offset) const {
+  return offset - (std::ranges::lower_bound(tails_, offset, {}, &Tail::offset) - tails_.begin());
 }
 
 Position SourceFile::position_of(uint32_t offset) const {
   const auto line = std::ranges::upper_bound(line_starts_, offset) - line_starts_.begin();
-  const uint32_t start = line_starts_[line - 1];
-  const std::string_view before = std::string_view(text_).substr(start, offset - start);
-  return {static_cast<int>(line), 1 + (is_ascii_ ? static_cast<int>(before.size()) : characters_in(before))};
+  const int64_t column = 1 + characters_before(offset) - characters_before(line_starts_[line - 1]);
+  return {static_cast<int>(line), static_cast<int>(column)};
 }
 
 uint32_t SourceFile::offset_of(Position position) const {
-  uint32_t offset = line_starts_[std::clamp<size_t>(position.line, 1, line_starts_.size()) - 1];
-  if (is_ascii_) return std::min<size_t>(offset + std::max(position.column - 1, 0), text_.size());
-  for (int column = 1; column < position.column && offset < text_.size(); ++column) {
-    ++offset;
-    while (offset < text_.size() && !starts_character(text_[offset])) ++offset;
-  }
-  return offset;
+  const uint32_t start = line_starts_[std::clamp<size_t>(position.line, 1, line_starts_.size()) - 1];
+  const int64_t character = characters_before(start) + std::max(position.column - 1, 0);
+  const auto tails = std::ranges::upper_bound(tails_, character, {}, &Tail::characters_before) - tails_.begin();
+  return std::min(character + tails, std::ssize(text_));
 }
 
 std::string SourceFile::annotate(Span span, std::string_view label, std::string_view message) const {

@@ -35,10 +35,18 @@ class SourceFile {
   std::string annotate(Span span, std::string_view label, std::string_view message) const;
 
  private:
+  /// A byte of a character other than its first. Knowing them all, a column is found without walking its line.
+  struct Tail {
+    uint32_t offset;
+    uint32_t characters_before;
+  };
+
+  int64_t characters_before(uint32_t offset) const;
+
   std::string path_;
   std::string text_;
   std::vector<uint32_t> line_starts_{0};
-  bool is_ascii_ = true;  ///< Then a column is a byte, and a long line need not be walked.
+  std::vector<Tail> tails_;
 };
 
 /// An error whose message is complete: it starts with "FILE:LINE:COLUMN: error:".

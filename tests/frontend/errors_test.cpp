@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "tests/catch.hpp"
 #include "tests/frontend/workbench.hpp"
 
@@ -83,6 +85,8 @@ TEST_CASE("mistakes in the form of a file") {
       {"inputs.x = { init = 1,\r\n}", "write a long entry as [table.name]"},
       {"functions.f(x) = 'x'", "a function's key goes in quotes"},
       {"nodes.a = 1\nnodes.a = 2", "'nodes.a' (it is defined twice)"},
+      {fmt::format("[{}]", fmt::join(std::vector<std::string>(50000, "'a'"), ".")),
+       "the nesting of this key is deeper than 200"},
       {"y = 1", "'y' is outside any table"},
       {"[[nodes]]", "'nodes' must be a table"},
       {"inputs.x.fiel = 'x.npy'", "unknown key 'fiel' in 'x'; did you mean 'file'?"},
