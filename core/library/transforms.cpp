@@ -163,6 +163,12 @@ Value vmap(Call& call) {
   return with_leaves(result, [&](const Value& leaf) { return batcher.batch_of(*leaf.as<Tensor>()); });
 }
 
+/// A gradient always counts as depending on its `x`, so that the next derivative of a linear function is 0.
+Tensor tied_to(Tensor x, Tensor gradient) {
+  return with_gradient(gradient, {gradient, x},
+                       [](Tensor, Tensor g, int which) { return which == 0 ? g : filled_like(g, 0); });
+}
+
 Value grad(Call& call) {
   const auto* y = call["y"].as<Tensor>();
   if (y == nullptr || y->rank() != 0 || !is_float(y->dtype())) call.reject("y", "a float scalar, such as a sum");
@@ -183,7 +189,7 @@ Value grad(Call& call) {
   return with_leaves(x, [&](const Value&) {
     const Tensor leaf = *tensor++;
     const std::optional<Tensor> found = is_float(leaf.dtype()) ? *gradient++ : std::nullopt;
-    return found ? *found : filled_like(leaf, 0);
+    return found ? tied_to(leaf, *found) : filled_like(leaf, 0);
   });
 }
 

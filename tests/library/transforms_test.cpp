@@ -68,7 +68,7 @@ std::vector<Node> needed(std::string_view outputs) {
 TEST_CASE("several gradients of one scalar share a sweep") {
   const std::string forward = "h = 'm @ m.T'\nloss = 'sum(tanh(h @ t) @ v[:3])'\n";
   CHECK(needed<op::Contract>(forward).size() == 3);
-  // The outer product takes none, then h and t take one each, and m two.
+  // On the way back h and t take one product each, and m takes two.
   CHECK(needed<op::Contract>(forward + "a = 'grad(loss, h)'\nb = 'grad(loss, t)'\nc = 'grad(loss, m)'").size() == 7);
 }
 
