@@ -17,12 +17,19 @@ constexpr double kNanosecondsBeforeHelpers = 100'000;
 
 }  // namespace
 
+void Team::Share::wake() {
+  if (is_asleep == 0) return;
+  is_asleep = 0;
+  is_asleep.notify_one();
+}
+
 Team::~Team() {
   if (!region_.joinable()) return;
   is_over_ = true;
-  ++round_;
-  round_.notify_all();
+  for (Share& share : shares_) share.wake();
   region_.join();
+  // OpenMP has joined the helpers already, but ThreadSanitizer sees that only through this read.
+  static_cast<void>(helpers_done_.load());
 }
 
 bool Team::has_helpers_for(const Task& task) {
@@ -39,58 +46,68 @@ bool Team::has_helpers_for(const Task& task) {
 
 void Team::run(const Task& task) {
   const double worthwhile = std::min<double>(threads(), task.nanoseconds / kLeastNanosecondsPerThread);
-  const int64_t sharers = std::min(task.items, static_cast<int64_t>(worthwhile));
+  const auto sharers = static_cast<int>(std::min(task.items, static_cast<int64_t>(worthwhile)));
   if (sharers < 2 || !has_helpers_for(task)) return task.function(task.arguments, 0, task.items, task.scratch);
 
-  const double per_share = task.nanoseconds / static_cast<double>(sharers) / kLeastNanosecondsPerUnit;
-  task_ = task;
-  units_ = std::min(task.items, sharers * static_cast<int64_t>(std::clamp(per_share, 1.0, kMostUnitsPerShare)));
-  unfinished_.store(units_, std::memory_order_relaxed);
-  const auto start_of = [&](int64_t share) { return static_cast<uint32_t>(units_ * share / sharers); };
-  for (int64_t share = 0; share < sharers; ++share) {
-    shares_[share].left.store({start_of(share), start_of(share + 1)}, std::memory_order_release);
+  const double per_share = std::clamp(task.nanoseconds / sharers / kLeastNanosecondsPerUnit, 1.0, kMostUnitsPerShare);
+  const auto units = static_cast<uint32_t>(std::min(task.items, sharers * static_cast<int64_t>(per_share)));
+  for (int owner = sharers - 1; owner >= 0; --owner) {
+    Share& share = shares_[owner];
+    const Units own{units * owner / sharers, units * (owner + 1) / sharers};
+    share.task = &task;
+    share.units = units;
+    share.sharers = sharers;
+    share.unfinished.store(own.end - own.begin, std::memory_order_relaxed);
+    // With no fence, a helper that is just falling asleep may miss this task. Its share is then stolen.
+    share.untaken.store(own, std::memory_order_release);
+    share.wake();
   }
-  ++round_;
-  round_.notify_all();
-  work(0);
-  wait_until(unfinished_, [](uint32_t units) { return units == 0; });
+  for (int owner = 0; owner < sharers; ++owner) drain(0, owner);
+  for (int owner = 0; owner < sharers; ++owner) {
+    wait_until(shares_[owner].unfinished, [](uint32_t count) { return count == 0; });
+  }
 }
 
 void Team::help(int thread) {
-  for (uint32_t seen = 0; !is_over_;) {
-    work(thread);
-    seen = wait_until(round_, [&](uint32_t round) { return round != seen; });
+  Share& share = shares_[thread];
+  const auto is_wanted = [&] {
+    const Units untaken = share.untaken;
+    return untaken.begin < untaken.end || is_over_;
+  };
+  while (!is_over_) {
+    const int victims = drain(thread, thread);
+    for (int turn = 1; turn < victims; ++turn) drain(thread, (thread + turn) % victims);
+    if (spin_until(is_wanted)) continue;
+    share.is_asleep = 1;
+    if (!is_wanted()) share.is_asleep.wait(1);
+    share.is_asleep = 0;
   }
+  ++helpers_done_;
 }
 
-void Team::work(int thread) {
-  for (int turn = 0; turn < threads() && unfinished_.load(std::memory_order_relaxed) != 0; ++turn) {
-    const uint32_t done = drain(thread, (thread + turn) % threads());
-    if (done != 0 && unfinished_.fetch_sub(done) == done) unfinished_.notify_one();
-  }
-}
-
-uint32_t Team::drain(int thread, int owner) {
-  std::atomic<Units>& share = shares_[owner].left;
+int Team::drain(int thread, int owner) {
+  Share& share = shares_[owner];
+  const bool is_own = thread == owner;
+  int victims = 0;
   uint32_t done = 0;
-  for (Units left = share.load(std::memory_order_relaxed); left.begin < left.end;) {
-    const uint32_t count = (left.end - left.begin + 1) / 2;
-    const bool is_own = thread == owner;
-    const uint32_t cut = is_own ? left.begin + count : left.end - count;
-    const Units front{left.begin, cut};
-    const Units back{cut, left.end};
-    if (!share.compare_exchange_weak(left, is_own ? back : front, std::memory_order_acquire)) continue;
+  for (Units untaken = share.untaken; untaken.begin < untaken.end; untaken = share.untaken) {
+    const uint32_t count = (untaken.end - untaken.begin + 1) / 2;
+    const uint32_t cut = is_own ? untaken.begin + count : untaken.end - count;
+    const Units front{untaken.begin, cut};
+    const Units back{cut, untaken.end};
+    if (!share.untaken.compare_exchange_weak(untaken, is_own ? back : front)) continue;
 
-    const auto first_item = [&](int64_t unit) {
-      return task_.items / units_ * unit + task_.items % units_ * unit / units_;
-    };
+    const Task& task = *share.task;
+    const int64_t units = share.units;
+    victims = units > share.sharers ? share.sharers : 0;
+    const auto first_item = [&](int64_t unit) { return task.items / units * unit + task.items % units * unit / units; };
     const Units taken = is_own ? front : back;
-    task_.function(task_.arguments, first_item(taken.begin), first_item(taken.end),
-                   task_.scratch + thread * task_.scratch_bytes);
+    task.function(task.arguments, first_item(taken.begin), first_item(taken.end),
+                  task.scratch + thread * task.scratch_bytes);
     done += count;
-    left = share.load(std::memory_order_relaxed);
   }
-  return done;
+  if (done != 0 && share.unfinished.fetch_sub(done) == done) share.unfinished.notify_one();
+  return victims;
 }
 
 }  // namespace tjit::cpu

@@ -44,26 +44,29 @@ class Team {
     uint32_t begin;
     uint32_t end;
   };
+  /// All that passes between the leader and one helper, in one cache line, as moving lines is what a launch costs.
   struct alignas(kCacheLine) Share {
-    std::atomic<Units> left{Units{0, 0}};
+    std::atomic<Units> untaken{Units{0, 0}};
+    std::atomic<uint32_t> unfinished{0};
+    std::atomic<uint32_t> is_asleep{0};
+    // A thread reads the rest only while it holds unfinished units, which keeps the leader from changing them.
+    const Task* task = nullptr;
+    uint32_t units = 0;  ///< Of the whole task.
+    int sharers = 0;
+
+    void wake();
   };
 
   bool has_helpers_for(const Task& task);
   void help(int thread);
-  void work(int thread);
-  /// Runs pieces of one share until none is left, and gives their number of units.
-  uint32_t drain(int thread, int owner);
+  /// Runs pieces of one share until none is left. Gives the number of shares that may be worth stealing from.
+  int drain(int thread, int owner);
 
   std::vector<Share> shares_;
-  double nanoseconds_alone_ = 0;
-  std::thread region_;
-
-  // A thread reads these two only while it holds unfinished units, which keeps the leader from changing them.
-  alignas(kCacheLine) Task task_;
-  uint32_t units_ = 0;
-  alignas(kCacheLine) std::atomic<uint32_t> round_{0};
   std::atomic<bool> is_over_{false};
-  alignas(kCacheLine) std::atomic<uint32_t> unfinished_{0};
+  std::atomic<int> helpers_done_{0};
+  std::thread region_;
+  double nanoseconds_alone_ = 0;
 };
 
 }  // namespace tjit::cpu

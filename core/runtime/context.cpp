@@ -64,7 +64,7 @@ Layout::Layout(const plan::Plan& plan, const Options& options) {
       if (!in_steps[id]) setup_only.push_back(id);
       if (is_loaded && (in_steps[id] ? options.borrows_for_steps : options.borrows)) {
         borrowed.push_back(id);
-        borrowed_bytes = plan::padded_bytes(borrowed_bytes + bytes);
+        borrowed_bytes += buffer.type.bytes();
       } else {
         append_to(in_steps[id] ? weights : setup);
       }

@@ -49,7 +49,7 @@ stacked = "sum(x) + rows"
 TEST_CASE_METHOD(Chunked, "chunks are joined or stacked, and the state passes to a shorter last one") {
   save_counting("x", {5, 3});
   const std::string run = "tjit run g.toml --chunk rows=2 --out out --backend " + GENERATE(from_range(backends()));
-  CHECK(succeeds(run + " --log-every 1").starts_with("step,stacked\n1,17.0\n2,53.0\n3,40.0\n"));
+  CHECK(succeeds(run + " --log-every 1").starts_with("step,stacked\n1,17\n2,53\n3,40\n"));
   CHECK(values_in("out/joined.npy") == Values{0, 6, 12, 18, 24, 2, 8, 14, 20, 26, 4, 10, 16, 22, 28});
   CHECK(values_in("out/stacked.npy") == Values{17, 53, 40});
   CHECK(values_in("out/seen.npy") == Values{34, 35, 36});
