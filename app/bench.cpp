@@ -3,6 +3,7 @@
 #include "app/backends.hpp"
 #include "app/job.hpp"
 #include "app/output.hpp"
+#include "app/profile.hpp"
 #include "core/runtime/cluster.hpp"
 
 namespace tjit::app {
@@ -73,14 +74,16 @@ void bench(const Options& options, const std::optional<Setting>& setting) {
   }
   if (!options.out.empty() && cluster::rank() == 0) write_tensors(options.out, execution.results());
   const std::vector<double> times = time_runs(execution.linked(), turns, options.runs);
+  const Profile profile = options.profile ? Profile(execution.linked(), turns, std::ssize(times)) : Profile();
   job.end_stage("run");
 
-  const double median = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
+  const double median = median_of(times);
   if (options.format == "text") {
     print_line(fmt::format("{} ({}){}: median {:.4g} ms, min {:.4g} ms, {} runs, {} kernels, compiled in {:.0f} ms",
                            job.backend().name(), job.target().name,
                            setting ? fmt::format(" {}={}", setting->name, setting->value) : "", median, times.front(),
                            times.size(), launches, job.compile_milliseconds()));
+    if (options.profile) print_line(profile.table());
   } else {
     Tree report = Tree::record({{"backend", job.backend().name()},
                                 {"architecture", job.target().name},
@@ -92,7 +95,8 @@ void bench(const Options& options, const std::optional<Setting>& setting) {
                                 {"link_ms", job.link_milliseconds()},
                                 {"kernels", launches}});
     if (setting) report.add("sweep", Tree::record({{"name", setting->name}, {"value", as_number(setting->value)}}));
-    constexpr size_t kOneLine = 1000;
+    if (options.profile) report.add("profile", profile.describe());
+    constexpr size_t kOneLine = 1 << 30;
     print_line(render("bench", report, options.format, kOneLine));
   }
   flush_output();

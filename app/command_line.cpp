@@ -122,6 +122,7 @@ class Flags {
     group_ = "Running";
     count("--runs", options_.runs, "Timed runs; by default enough for half a second", 1, INT_MAX);
     value("--sweep", options_.sweep, "NAME=A,B,C", "Time each value of a param or a dimension");
+    command_.add_flag("--profile", options_.profile, "Also time each kernel")->group(group_);
     return *this;
   }
 

@@ -41,6 +41,7 @@ struct Options {
 
   int64_t runs = 0;
   std::string sweep;
+  bool profile = false;
 
   std::string debug;  ///< A file, or "-" for standard error.
   std::string format = "text";

@@ -12,6 +12,9 @@ inline constexpr int64_t kAlignment = 256;
 /// The bytes that a buffer takes in a pool. A size that no machine has is refused, so that sums of these are safe.
 int64_t padded_bytes(int64_t bytes);
 
+/// The launch's kernel, or for another kind of launch a stand-in with a name and estimates.
+Kernel work_of(const Plan& plan, const Launch& launch);
+
 /// A rough time for one core of a CPU, to tell small kernels from large ones.
 double estimated_nanoseconds(const Kernel& kernel);
 

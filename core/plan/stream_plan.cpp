@@ -14,15 +14,6 @@ constexpr double kWaitNanoseconds = 5000;
 constexpr double kOperationsPerNanosecond = 64;
 constexpr double kBytesPerNanosecond = 64;
 
-double duration_of(const Plan& plan, const Launch& launch) {
-  Kernel work;
-  if (const auto* call = std::get_if<KernelCall>(&launch.call)) work = plan.kernels[call->kernel];
-  if (const auto* call = std::get_if<MatmulCall>(&launch.call)) {
-    work.operations = call->batch * call->m * call->n * call->k;
-  }
-  return kLaunchNanoseconds + estimated_nanoseconds(work);
-}
-
 /// Finds the earlier launches that each must follow: writers of what it uses, and readers of what it writes.
 class Hazards {
  public:
@@ -70,7 +61,8 @@ void assign_routine(const Plan& plan, std::vector<Launch>& launches, int streams
       }
     }
     launch.stream = static_cast<int>(std::ranges::min_element(starts) - starts.begin());
-    stream_ends[launch.stream] = launch_ends[index] = starts[launch.stream] + duration_of(plan, launch);
+    stream_ends[launch.stream] = launch_ends[index] =
+        starts[launch.stream] + kLaunchNanoseconds + estimated_nanoseconds(work_of(plan, launch));
 
     order.begin(index);
     for (const int earlier : needed) {
@@ -82,6 +74,15 @@ void assign_routine(const Plan& plan, std::vector<Launch>& launches, int streams
 }
 
 }  // namespace
+
+Kernel work_of(const Plan& plan, const Launch& launch) {
+  if (const auto* call = std::get_if<KernelCall>(&launch.call)) return plan.kernels[call->kernel];
+  const auto* matmul = std::get_if<MatmulCall>(&launch.call);
+  Kernel work{.name = matmul != nullptr ? "matmul" : "all_reduce"};
+  if (matmul != nullptr) work.operations = matmul->batch * matmul->m * matmul->n * matmul->k;
+  for (const Argument& argument : launch.arguments) work.bytes += plan.buffers[argument.buffer].type.bytes();
+  return work;
+}
 
 double estimated_nanoseconds(const Kernel& kernel) {
   return static_cast<double>(kernel.operations) / kOperationsPerNanosecond +

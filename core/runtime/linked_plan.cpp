@@ -180,7 +180,8 @@ Stream& LinkedPlan::add_stream(Device& device, std::string name, const driver::Q
   return further_streams_.emplace_back(device, std::move(name), options);
 }
 
-void LinkedPlan::queue(const Timetable& timetable, const plan::Procedure& procedure, int replicas) {
+void LinkedPlan::queue(const Timetable& timetable, const plan::Procedure& procedure, int replicas,
+                       const std::function<void(int)>& after_segment) {
   const auto for_each_replica = [&](auto action) {
     for (int index = replicas - 1; index >= 0; --index) action(replicas_[index]);
   };
@@ -193,11 +194,23 @@ void LinkedPlan::queue(const Timetable& timetable, const plan::Procedure& proced
     });
     if (segment.all_reduce != nullptr) merge_buffer_->all_reduce(*segment.all_reduce, replicas_);
     for_each_replica([&](Replica& replica) { replica.leave(timetable, index); });
+    if (after_segment) after_segment(index);
   }
   for_each_replica([&](Replica& replica) { replica.end_step(timetable, procedure); });
 }
 
 void LinkedPlan::step(int routine) { queue(timetables_[routine], plan_.routines[routine], options_.replicas); }
+
+void LinkedPlan::step_by_launch(int routine, const std::function<void(int launch)>& after_launch) {
+  const plan::Procedure& procedure = plan_.routines[routine];
+  if (!timetables_by_launch_.contains(routine)) {
+    timetables_by_launch_.try_emplace(routine, plan_, procedure, movable_buffers(plan_, options_.chunked), true);
+  }
+  queue(timetables_by_launch_.at(routine), procedure, options_.replicas, [&](int launch) {
+    synchronize();
+    after_launch(launch);
+  });
+}
 
 void LinkedPlan::synchronize() {
   for (Replica& replica : replicas_) replica.synchronize();

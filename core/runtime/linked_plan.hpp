@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -42,6 +43,8 @@ class LinkedPlan {
 
   /// Queues one step on every replica. It allocates nothing on a device.
   void step(int routine);
+  /// The same step, but it waits for each launch and then tells `after_launch` its number.
+  void step_by_launch(int routine, const std::function<void(int launch)>& after_launch);
   /// Waits for all that is queued.
   void synchronize();
   /// Waits, and fails if any step so far met an index out of range.
@@ -62,7 +65,8 @@ class LinkedPlan {
   void load_shared(const Loader& load);
   void load_state(const Loader& load);
   void run_setup();
-  void queue(const Timetable& timetable, const plan::Procedure& procedure, int replicas);
+  void queue(const Timetable& timetable, const plan::Procedure& procedure, int replicas,
+             const std::function<void(int)>& after_segment = {});
   /// The first replica on a device, which comes early because replicas take turns.
   Replica& first_on(size_t root) { return replicas_[root]; }
 
@@ -70,6 +74,7 @@ class LinkedPlan {
   LinkOptions options_;
   Layout layout_;
   std::deque<Timetable> timetables_;  ///< The routines', then the set-up's.
+  std::map<int, Timetable> timetables_by_launch_;
   std::vector<const plan::Procedure::Check*> checks_;
   std::deque<Root> roots_;
   std::optional<MergeBuffer> merge_buffer_;

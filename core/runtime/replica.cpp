@@ -17,7 +17,8 @@ bool is_empty(const plan::Plan& plan, const plan::Launch& launch) {
 
 }  // namespace
 
-Timetable::Timetable(const plan::Plan& plan, const plan::Procedure& procedure, const std::vector<bool>& movable) {
+Timetable::Timetable(const plan::Plan& plan, const plan::Procedure& procedure, const std::vector<bool>& movable,
+                     bool segment_per_launch) {
   constexpr int kNone = -1;
   std::vector<bool> awaited(procedure.launches.size());
   for (const plan::Launch& launch : procedure.launches) {
@@ -45,7 +46,7 @@ Timetable::Timetable(const plan::Plan& plan, const plan::Procedure& procedure, c
     if (!merges && !is_empty(plan, launch)) segment.launches.push_back(&launch);
     segment.is_awaited = awaited[segment_of.size()];
     segment_of.push_back(current);
-    if (merges || segment.is_awaited) current = kNone;
+    if (merges || segment.is_awaited || segment_per_launch) current = kNone;
   }
 }
 

@@ -20,7 +20,8 @@ struct Timetable {
   };
 
   /// `movable` tells which buffers may lie elsewhere from one step to the next.
-  Timetable(const plan::Plan& plan, const plan::Procedure& procedure, const std::vector<bool>& movable);
+  Timetable(const plan::Plan& plan, const plan::Procedure& procedure, const std::vector<bool>& movable,
+            bool segment_per_launch = false);
 
   std::vector<Segment> segments;
   int streams = 1;

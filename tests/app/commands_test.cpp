@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "tests/app/user.hpp"
 
@@ -118,6 +120,17 @@ TEST_CASE_METHOD(User, "bench prints a line for each backend and value, and writ
   CHECK(numbers_after("kernels", out).at(0) >= 1);
   CHECK(numbers_after("min_ms", out).at(0) <= numbers_after("median_ms", out).at(0));
   CHECK(values_in("out/s.npy") == Values{1, 1, 1});
+}
+
+TEST_CASE_METHOD(User, "a profile traces each kernel's time to its nodes") {
+  write("g.toml", "[inputs]\nx = 'f32[50, 50]'\n[nodes]\nranked = 'sort(x)'\n[outputs]\ny = 'ranked.T @ x'\n");
+  const std::string bench =
+      "tjit bench g.toml --random --runs 3 --profile --backend " + GENERATE(from_range(backends()));
+  CHECK_THAT(succeeds(bench), ContainsSubstring("GB/s") && ContainsSubstring("ranked"));
+  const std::string json = succeeds(bench + " --json");
+  const Values shares = numbers_after("share", json);
+  CHECK(std::ssize(shares) == numbers_after("kernels", json).at(0));
+  CHECK(std::abs(std::accumulate(shares.begin(), shares.end(), 0.0) - 1) < 1e-9);
 }
 
 TEST_CASE_METHOD(User, "verify accepts rounding, and finds a compiler that is wrong") {
