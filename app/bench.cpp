@@ -5,6 +5,7 @@
 #include "app/output.hpp"
 #include "app/profile.hpp"
 #include "core/runtime/cluster.hpp"
+#include "core/support/text.hpp"
 
 namespace tjit::app {
 namespace {
@@ -23,13 +24,10 @@ struct Setting {
 std::vector<std::optional<Setting>> parse_sweep(const std::string& sweep) {
   if (sweep.empty()) return {std::nullopt};
   const size_t equals = sweep.find('=');
-  if (equals == std::string::npos) fail("--sweep takes NAME=A,B,C, not '{}'", sweep);
   std::vector<std::optional<Setting>> settings;
-  for (size_t start = equals + 1; start <= sweep.size();) {
-    const size_t end = std::min(sweep.find(',', start), sweep.size());
-    settings.emplace_back(Setting{sweep.substr(0, equals), sweep.substr(start, end - start)});
-    start = end + 1;
-  }
+  for (std::string& value : parts_of(sweep.substr(equals + 1), ','))
+    settings.emplace_back(Setting{sweep.substr(0, equals), std::move(value)});
+  if (equals == std::string::npos || settings.empty()) fail("--sweep takes NAME=A,B,C, not '{}'", sweep);
   return settings;
 }
 

@@ -7,6 +7,7 @@
 #include "core/plan/describe.hpp"
 #include "core/plan/serialise.hpp"
 #include "core/support/file.hpp"
+#include "core/support/text.hpp"
 
 namespace tjit::app {
 namespace {
@@ -22,13 +23,9 @@ constexpr std::string_view kModulePrefix = "kernels-";
 class Manifest {
  public:
   explicit Manifest(std::string path) : path_(std::move(path)) {
-    const std::string text = read_file(path_);
-    for (std::string_view rest = text; !rest.empty();) {
-      const std::string_view line = rest.substr(0, rest.find('\n'));
+    for (const std::string& line : parts_of(read_file(path_), '\n')) {
       const size_t space = line.find(' ');
-      if (space != std::string_view::npos)
-        values_[std::string(line.substr(0, space))].emplace_back(line.substr(space + 1));
-      rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+      if (space != std::string::npos) values_[line.substr(0, space)].push_back(line.substr(space + 1));
     }
   }
 

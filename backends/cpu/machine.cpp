@@ -33,23 +33,22 @@ std::optional<int64_t> leading_number(std::string_view text) {
   return number;
 }
 
-/// What follows `label` on the first line that starts with it.
-std::string_view rest_of_line(std::string_view text, std::string_view label) {
-  while (!text.empty()) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    if (line.starts_with(label)) return line.substr(label.size());
-    text.remove_prefix(std::min(text.size(), line.size() + 1));
+/// The number after `label`, on the first line that starts with it.
+std::optional<int64_t> labelled_number(const std::string& path, std::string_view label) {
+  for (const std::string& line : parts_of(read_or_empty(path), '\n')) {
+    if (line.starts_with(label)) return leading_number(line.substr(label.size()));
   }
-  return {};
+  return std::nullopt;
 }
 
 /// From lines such as "4:cpu,cpuacct:/a/b". Version 2 has one line, which names no controller.
 std::optional<std::string> group_path(const std::string& membership, const std::string& controller) {
-  for (const std::string& pattern : {":" + controller + ":", ":" + controller + ",", "," + controller + ":"}) {
-    const size_t found = membership.find(pattern);
-    if (found == std::string::npos) continue;
-    const size_t start = membership.find(':', found + 1) + 1;
-    return membership.substr(start, membership.find('\n', start) - start);
+  for (const std::string& line : parts_of(membership, '\n')) {
+    const size_t first = line.find(':') + 1;
+    const size_t end = line.find(':', first);
+    const std::vector<std::string> controllers = parts_of(line.substr(first, end - first), ',');
+    if (controller.empty() ? controllers.empty() : std::ranges::count(controllers, controller) > 0)
+      return line.substr(end + 1);
   }
   return std::nullopt;
 }
@@ -86,8 +85,7 @@ int64_t ControlGroup::spare_bytes() const {
     const auto number_in = [&](const char* file) { return leading_number(read_or_empty(folder + file)); };
     const int64_t limit = number_in(is_version_1 ? "memory.limit_in_bytes" : "memory.max").value_or(kUnlimited);
     if (limit > kUnlimited / 2) return kUnlimited;
-    const std::string statistics = read_or_empty(folder + "memory.stat");
-    const int64_t used = leading_number(rest_of_line(statistics, is_version_1 ? "total_rss " : "anon ")).value_or(0);
+    const int64_t used = labelled_number(folder + "memory.stat", is_version_1 ? "total_rss " : "anon ").value_or(0);
     return std::max<int64_t>(0, limit - used);
   });
 }
@@ -101,8 +99,7 @@ int64_t core_cache_bytes() { return std::max<int64_t>(0, sysconf(_SC_LEVEL2_CACH
 int64_t total_memory() { return int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE); }
 
 int64_t free_memory() {
-  const std::optional<int64_t> kibibytes =
-      leading_number(rest_of_line(read_or_empty("/proc/meminfo"), "MemAvailable:"));
+  const std::optional<int64_t> kibibytes = labelled_number("/proc/meminfo", "MemAvailable:");
   return std::min(kibibytes ? *kibibytes << 10 : total_memory(), ControlGroup::of_this_process().spare_bytes());
 }
 

@@ -56,21 +56,11 @@ const Architecture& architecture_named(std::string_view name) {
   fail("no CPU architecture is named '{}'; the choices are {}", name, listing(names));
 }
 
-std::vector<std::string> split(std::string_view text, char separator) {
-  std::vector<std::string> parts;
-  while (!text.empty()) {
-    const std::string_view part = text.substr(0, text.find(separator));
-    if (!part.empty()) parts.emplace_back(part);
-    text.remove_prefix(std::min(text.size(), part.size() + 1));
-  }
-  return parts;
-}
-
 /// Empty if there is no such program.
 std::string find_program(const std::string& name) {
   const bool is_path = name.find('/') != std::string::npos;
   if (is_path) return access(name.c_str(), X_OK) == 0 ? name : "";
-  for (const std::string& folder : split(environment_variable("PATH", "/usr/bin:/bin"), ':')) {
+  for (const std::string& folder : parts_of(environment_variable("PATH", "/usr/bin:/bin"), ':')) {
     if (std::string path = join_path(folder, name); access(path.c_str(), X_OK) == 0) return path;
   }
   return "";
@@ -78,7 +68,7 @@ std::string find_program(const std::string& name) {
 
 /// $CC may hold several words, such as "ccache gcc".
 std::vector<std::string> compiler_words() {
-  if (auto words = split(environment_variable("CC"), ' '); !words.empty()) return words;
+  if (auto words = parts_of(environment_variable("CC"), ' '); !words.empty()) return words;
   for (const char* name : {"cc", "gcc", "clang"}) {
     if (std::string path = find_program(name); !path.empty()) return {std::move(path)};
   }
@@ -149,9 +139,9 @@ class CCompiler final : public Toolchain {
     write_file(input, source);
 
     std::vector<std::string> command = compiler_;
-    std::ranges::move(split(flags_, ' '), std::back_inserter(command));
+    std::ranges::move(parts_of(flags_, ' '), std::back_inserter(command));
     command.insert(command.end(), {input, "-o", output});
-    std::ranges::move(split(kLibraries, ' '), std::back_inserter(command));
+    std::ranges::move(parts_of(kLibraries, ' '), std::back_inserter(command));
     if (run_compiler(std::move(command), log) && path_exists(output)) return read_file(output);
     unavailable("the C compiler '{}' failed on the kernels for {}\n{}", fmt::join(compiler_, " "), target_.name,
                 trim(read_file(log).substr(0, kLongestLog)));

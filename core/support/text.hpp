@@ -20,5 +20,7 @@ std::string listing(const std::vector<std::string>& names);
 int utf8_length(std::string_view text);
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
+/// The parts between separators, without the empty ones.
+std::vector<std::string> parts_of(std::string_view text, char separator);
 
 }  // namespace tjit

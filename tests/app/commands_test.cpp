@@ -123,10 +123,11 @@ TEST_CASE_METHOD(User, "bench prints a line for each backend and value, and writ
 }
 
 TEST_CASE_METHOD(User, "a profile traces each kernel's time to its nodes") {
-  write("g.toml", "[inputs]\nx = 'f32[50, 50]'\n[nodes]\nranked = 'sort(x)'\n[outputs]\ny = 'ranked.T @ x'\n");
+  write("g.toml",
+        "[inputs]\nx = 'f32[50, 50]'\n[nodes]\nrunning = 'cumsum(x, axis=0)'\n[outputs]\ny = 'running.T @ x'\n");
   const std::string bench =
       "tjit bench g.toml --random --runs 3 --profile --backend " + GENERATE(from_range(backends()));
-  CHECK_THAT(succeeds(bench), ContainsSubstring("GB/s") && ContainsSubstring("ranked"));
+  CHECK_THAT(succeeds(bench), ContainsSubstring("GB/s") && ContainsSubstring("running"));
   const std::string json = succeeds(bench + " --json");
   const Values shares = numbers_after("share", json);
   CHECK(std::ssize(shares) == numbers_after("kernels", json).at(0));
