@@ -94,21 +94,22 @@ std::partial_ordering compare(const Value& left, const Value& right) {
   const std::optional<Integer> a = integer_of(left);
   const std::optional<Integer> b = integer_of(right);
   if (a && b) return *a <=> *b;
-  if (b) return 0 <=> compare(right, left);
   const std::partial_ordering rounded = number_of(left) <=> number_of(right);
-  if (!a || rounded != 0) return rounded;
-  if (number_of(right) == 0x1p127) return std::partial_ordering::less;
-  return *a <=> static_cast<Integer>(number_of(right));
+  if ((!a && !b) || std::is_neq(rounded)) return rounded;
+  // The float is a whole number, and an Integer unless it is 2^127.
+  const double whole = number_of(left);
+  if (whole == 0x1p127) return a ? std::partial_ordering::less : std::partial_ordering::greater;
+  return a.value_or(static_cast<Integer>(whole)) <=> b.value_or(static_cast<Integer>(whole));
 }
 
 std::optional<Value> on_numbers(BinaryOperator op, const Value& left, const Value& right) {
   switch (op) {
-    case Equal: return compare(left, right) == 0;
-    case NotEqual: return compare(left, right) != 0;
-    case Less: return compare(left, right) < 0;
-    case LessEqual: return compare(left, right) <= 0;
-    case Greater: return compare(left, right) > 0;
-    case GreaterEqual: return compare(left, right) >= 0;
+    case Equal: return std::is_eq(compare(left, right));
+    case NotEqual: return std::is_neq(compare(left, right));
+    case Less: return std::is_lt(compare(left, right));
+    case LessEqual: return std::is_lteq(compare(left, right));
+    case Greater: return std::is_gt(compare(left, right));
+    case GreaterEqual: return std::is_gteq(compare(left, right));
     default: break;
   }
   if (left.is<double>() || right.is<double>()) return on_floats(op, number_of(left), number_of(right));
@@ -125,7 +126,7 @@ std::optional<DType> as_dtype(const Value& value) {
 /// A tuple equals a list of the same items, so that a shape can be compared with either.
 bool are_equal(const Value& left, const Value& right) {
   if (left.is<None>() || right.is<None>()) return left.is<None>() && right.is<None>();
-  if (left.is_number() && right.is_number()) return compare(left, right) == 0;
+  if (left.is_number() && right.is_number()) return std::is_eq(compare(left, right));
   if (left.is<std::string>() && right.is<std::string>()) return *left.as<std::string>() == *right.as<std::string>();
   if (left.is<DType>() || right.is<DType>()) return as_dtype(left) == as_dtype(right);
   if (left.is<Sequence>() && right.is<Sequence>()) {

@@ -9,8 +9,8 @@ namespace tjit::library {
 /// Some elements of a tensor, laid out in a shape: what a gather reads and a scatter writes.
 class Selection {
  public:
-  /// What NumPy's `x[items...]` selects.
-  static Selection of(Context& context, Tensor x, const std::vector<Value>& items);
+  /// What NumPy's `x[written...]` selects.
+  static Selection of(Context& context, Tensor x, const std::vector<Value>& written);
 
   /// Each axis of `x` follows the axis of `shape` with the same number, until told otherwise.
   Selection(Tensor x, Shape shape);

@@ -89,7 +89,7 @@ std::vector<std::string> Group::children() const {
   std::vector<std::string> names;
   for (const auto& [key, leaf] : *leaves_) names.push_back(key.substr(0, key.find('.')));
   std::ranges::sort(names);
-  names.erase(std::ranges::unique(names).begin(), names.end());
+  names.erase(std::unique(names.begin(), names.end()), names.end());
   return names;
 }
 
