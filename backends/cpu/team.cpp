@@ -28,8 +28,6 @@ Team::~Team() {
   is_over_ = true;
   for (Share& share : shares_) share.wake();
   region_.join();
-  // OpenMP has joined the helpers already, but ThreadSanitizer sees that only through this read.
-  static_cast<void>(helpers_done_.load());
 }
 
 bool Team::has_helpers_for(const Task& task) {
@@ -40,6 +38,8 @@ bool Team::has_helpers_for(const Task& task) {
   region_ = start_thread([this] {
 #pragma omp parallel num_threads(threads() - 1)
     help(1 + omp_get_thread_num());
+    // OpenMP has joined the helpers already, but ThreadSanitizer sees that only through this read.
+    static_cast<void>(helpers_done_.load());
   });
   return true;
 }
