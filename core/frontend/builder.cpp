@@ -63,7 +63,7 @@ void Builder::require_sources(const std::vector<int>& wanted) {
       if (lacks[id] == kNone) lacks[id] = lacks[operand];
     }
     const auto* parameter = graph()[id].as<op::Parameter>();
-    if (parameter == nullptr ) continue;
+    if (parameter == nullptr) continue;
     Variable& variable = program_.variables[parameter->variable];
     lacks[id] = facts_[parameter->variable].missing ? parameter->variable
                 : variable.init                     ? lacks[*variable.init]

@@ -17,25 +17,31 @@ bool opens_multiline(std::string_view text) { return text.starts_with(R"(""")") 
 size_t end_of_string(std::string_view text, size_t at) {
   const std::string_view quotes = text.substr(at, opens_multiline(text.substr(at)) ? 3 : 1);
   for (at += quotes.size(); at < text.size(); at += text[at] == '\\' && quotes[0] == '"' ? 2 : 1) {
+    if (text[at] == '\n' && quotes.size() == 1) break;  // Parsing stops here.
     if (text.substr(at).starts_with(quotes)) return std::min(text.find_first_not_of(quotes[0], at), text.size()) - 1;
   }
   return text.size();
 }
 
-/// toml++ recurses over the parts of a dotted key, with no limit of its own.
-void check_key_depth(const SourceFile& source) {
+/// Refuses what toml++ does not handle safely outside strings: it recurses over the parts of a dotted key without a
+/// limit, and its test for spaces is undefined for some letters.
+void check_unquoted_text(const SourceFile& source) {
   const std::string_view text = source.text();
   int dots = 0;
   for (size_t at = 0; at < text.size(); ++at) {
+    const Span span{static_cast<uint32_t>(at), static_cast<uint32_t>(at)};
     if (text[at] == '"' || text[at] == '\'') {
       at = end_of_string(text, at);
     } else if (text[at] == '#') {
       at = std::min(text.find('\n', at), text.size()) - 1;
+    } else if (utf8_length(text.substr(at)) > 1) {
+      fail_at(source, span,
+              "TOML takes only ASCII outside quotes; use plain spaces and straight quotes, and quote a name that has "
+              "other letters");
     } else if (text[at] == '\n' || text[at] == ',') {
       dots = 0;
     } else if (text[at] == '.' && ++dots > kDeepestNesting) {
-      const auto offset = static_cast<uint32_t>(at);
-      fail_at(source, {offset, offset}, "the nesting of this key is deeper than {}", kDeepestNesting);
+      fail_at(source, span, "the nesting of this key is deeper than {}", kDeepestNesting);
     }
   }
 }
@@ -50,7 +56,7 @@ SourceFile read_source(const std::string& path) {
     throw SourceError(SourceFile(path, ""), {}, "this is not UTF-8 text, as a graph file must be");
   }
   SourceFile source(path, std::move(text));
-  check_key_depth(source);
+  check_unquoted_text(source);
   return source;
 }
 
@@ -89,7 +95,6 @@ std::string_view advice_for(std::string_view reason, std::string_view text, size
   const std::string_view rest = text.substr(at);
   if (reason.find("redefine") != std::string_view::npos) return " (it is defined twice)";
   if (reason.find("escape sequence") != std::string_view::npos) return "; text in single quotes may hold backslashes";
-  if (rest.starts_with("\u00a0")) return "; replace this no-break space with a plain one";
   if (rest.starts_with('\r') && !rest.starts_with("\r\n")) return "; lines must end in LF or CRLF";
   if (rest.starts_with('\n') || rest.starts_with('\r')) {
     if (std::ranges::count(line, '"') % 2 == 1) return R"(; close the string, or write a long one between """ and """)";
@@ -100,7 +105,7 @@ std::string_view advice_for(std::string_view reason, std::string_view text, size
   if (line.find('=') == std::string_view::npos) return rest.starts_with('(') ? "; a function's key goes in quotes" : "";
   const std::string_view value = trim(line.substr(line.rfind('=') + 1));
   if (line.ends_with('"') && !rest.starts_with(' ')) return "; inside double quotes, write strings in single ones";
-  return value.find_first_of("\"'[") == std::string_view::npos ? "; an expression goes in straight double quotes" : "";
+  return value.find_first_of("\"'[") == std::string_view::npos ? "; an expression goes in double quotes" : "";
 }
 
 }  // namespace tjit

@@ -32,7 +32,9 @@ class Header {
   Header(std::string text, std::string place) : text_(std::move(text)), place_(std::move(place)) {}
 
   Storage storage() const {
-    Storage storage{.type = {.shape = shape()}, .is_column_major = after("fortran_order").starts_with("True")};
+    Storage storage;
+    storage.type.shape = shape();
+    storage.is_column_major = after("fortran_order").starts_with("True");
     std::string_view code = descriptor();
     storage.is_byte_swapped = code.starts_with('>');
     if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);

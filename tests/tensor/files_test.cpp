@@ -67,6 +67,7 @@ TEST_CASE("a file that cannot be read is named, with the reason") {
       {"version https://git-lfs.github.com/spec/v1\n", "x is a Git LFS pointer"},
       {"\x93NUMPY\1", "x is cut short inside its header"},
       {npy("'<f4'", "(2,)", "1234567"), "x is cut short: f32[2] takes 8 bytes, and it holds 7"},
+      {"\x93NUMPY\1\0\x0e\0{'shape': (2,)}"s, "its header has no valid fortran_order"},
       {npy("'|O'", "(1,)", ""), "x holds pickled Python objects"},
       {npy("'<c8'", "(1,)", ""), "x holds complex numbers"},
       {npy("[('a', '<f4')]", "(1,)", ""), "x holds a structured array"},
