@@ -1,11 +1,11 @@
 #include "core/support/hash.hpp"
 
-#include <fmt/core.h>
-
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include <vector>
+
+#include "core/support/format.hpp"
 
 namespace tjit {
 

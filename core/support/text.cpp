@@ -1,9 +1,9 @@
 #include "core/support/text.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <numeric>
+
+#include "core/support/format.hpp"
 
 namespace tjit {
 namespace {

@@ -1,10 +1,9 @@
 #include "core/support/tree.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 
+#include "core/support/format.hpp"
 #include "core/support/overloaded.hpp"
 #include "core/support/text.hpp"
 

@@ -1,11 +1,11 @@
 #include "core/tensor/inspect.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <limits>
+
+#include "core/support/format.hpp"
 
 namespace tjit {
 namespace {

@@ -54,7 +54,7 @@ class Header {
   std::string_view after(std::string_view key) const {
     const size_t colon = text_.find(':', text_.find(key));
     if (colon == std::string::npos) damaged(key);
-    return trim(std::string_view(text_).substr(colon + 1));
+    return trim(std::string_view{text_}.substr(colon + 1));
   }
 
   std::string_view descriptor() const {

@@ -6,6 +6,8 @@
 #include <functional>
 #include <numeric>
 
+#include "core/support/format.hpp"
+
 namespace tjit {
 
 int64_t element_count(const Shape& shape) {
