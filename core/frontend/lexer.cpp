@@ -86,7 +86,7 @@ std::optional<Value> unsigned_number_of(std::string_view text) {
   if (!starts_number(text) || text.ends_with('_')) return std::nullopt;
   std::string plain = lower_case(text);
   std::erase(plain, '_');
-  if (const int base = base_of(plain); base != 10) return integer_of(std::string_view(plain).substr(2), base);
+  if (const int base = base_of(plain); base != 10) return integer_of(std::string_view{plain}.substr(2), base);
   if (plain.find_first_of(".e") == std::string::npos) return integer_of(plain, 10);
   char* end = nullptr;
   const double value = std::strtod(plain.c_str(), &end);
@@ -107,7 +107,7 @@ class Lexer {
     for (const std::string_view symbol : {"...", "**", "//", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||"}) {
       if (rest.starts_with(symbol)) return take(Token::Kind::Symbol, symbol.size());
     }
-    const Token token = take(Token::Kind::Symbol, std::max(utf8_length(rest), 1));
+    Token token = take(Token::Kind::Symbol, std::max(utf8_length(rest), 1));
     if (const unsigned code = code_point(token.text); code < ' ' || code > '~') {
       fail_at(snippet_.source, token.span, "the character U+{:04X} cannot be in an expression; retype it in ASCII",
               code);
@@ -183,7 +183,7 @@ std::optional<Value> parse_number(std::string_view text) {
   const std::string lower = lower_case(trim(text));
   if (lower == "true" || lower == "false") return Value(lower == "true");
   const bool is_negative = lower.starts_with('-');
-  const std::string_view digits = std::string_view(lower).substr(is_negative || lower.starts_with('+') ? 1 : 0);
+  const std::string_view digits = std::string_view{lower}.substr(is_negative || lower.starts_with('+') ? 1 : 0);
   if (digits == "inf" || digits == "nan") return Value(std::strtod(lower.c_str(), nullptr));
   std::optional<Value> number = unsigned_number_of(digits);
   if (!number || !is_negative) return number;

@@ -23,6 +23,15 @@ SourceTree select(const SourceTree& tree, const std::string& key, std::string_vi
   fail("{} has no tensor '{}'{}", place, key, suggestion_or_choices(key, keys));
 }
 
+SourceTree subtree(const SourceTree& tree, const std::string& root) {
+  if (tree.contains(root)) return {{"", tree.at(root)}};
+  SourceTree children;
+  for (const auto& [key, source] : tree) {
+    if (key.starts_with(root + '.')) children.emplace(key.substr(root.size() + 1), source);
+  }
+  return children;
+}
+
 /// In a list, an .npy file's tensor takes the file's name.
 SourceTree open_list(const std::vector<std::string>& paths) {
   SourceTree tree;
@@ -127,6 +136,11 @@ void Sources::take_named(const Match& match, const std::string& name, const std:
     tree.emplace("", TypedNumber{*number, fmt::format("--input {}={}", name, value)});
   } else {
     tree = tree_of(open_tensors(value));
+  }
+  // A value that starts from an init is given what an earlier run saved, as NAME or NAME.key.
+  if (definition != nullptr && definition->value && definition->files.empty() && !definition->key &&
+      match.key.empty()) {
+    if (SourceTree saved = subtree(tree, definition->public_name()); !saved.empty()) tree = std::move(saved);
   }
   if (!tree.contains("") && (match.target->is_single() || !match.key.empty())) {
     // One tensor is wanted from an archive.

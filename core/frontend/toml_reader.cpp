@@ -25,8 +25,13 @@ constexpr std::array<std::pair<std::string_view, Definition::Kind>, 7> kTables{
      {"nodes", Definition::Kind::Node},
      {"outputs", Definition::Kind::Output}}};
 
-struct Entry : Mention {
+/// A key and its value.
+struct Entry {
+  std::string name;
+  Span span;
   const toml::node* node;
+
+  Mention key() const { return {name, span}; }
 };
 
 class Reader {
@@ -85,7 +90,7 @@ class Reader {
   /// In the file's order, which toml++ does not keep.
   std::vector<Entry> entries_of(const toml::table& table) const {
     std::vector<Entry> entries;
-    for (const auto& [key, node] : table) entries.push_back({{std::string(key.str()), span_of(key.source())}, &node});
+    for (const auto& [key, node] : table) entries.push_back({std::string(key.str()), span_of(key.source()), &node});
     std::ranges::sort(entries, {}, [](const Entry& entry) { return entry.span.begin; });
     return entries;
   }
@@ -154,6 +159,11 @@ class Reader {
     return {{Term{.span = span, .literal = *value}}, span};
   }
 
+  Binding binding(const Entry& entry) const {
+    Expression value = expression(entry);
+    return {entry.key(), std::move(value)};
+  }
+
   void check_name(const Entry& entry) const {
     if (is_reserved(entry.name)) fail_at(source_, entry.span, "'{}' is a keyword, so it cannot be a name", entry.name);
     if (is_identifier(entry.name)) return;
@@ -171,7 +181,7 @@ class Reader {
   Definition definition(const Entry& entry, Definition::Kind kind) const {
     if (kind == Definition::Kind::Function) return function(entry);
     check_name(entry);
-    Definition result{entry, kind};
+    Definition result{entry.key(), kind};
     if (result.is_variable()) {
       read_variable(entry, result);
     } else if (kind == Definition::Kind::Output && entry.node->is_table()) {
@@ -227,7 +237,7 @@ class Reader {
       if (local.name == "return") {
         result.value = expression(local);
       } else {
-        result.locals.push_back({local, expression(local)});
+        result.locals.push_back(binding(local));
       }
     }
     if (!result.value) fail_at(source_, result.span, "the function '{}' has no 'return'", result.name);
@@ -236,14 +246,14 @@ class Reader {
 
   RoutineDefinition routine(const Entry& entry) const {
     check_name(entry);
-    RoutineDefinition result{entry};
+    RoutineDefinition result{entry.key()};
     for (const Entry& field : fields_of(entry, {"outputs", "updates", "next", "steps", "until"})) {
       if (field.name == "outputs") result.outputs = mentions(field);
       if (field.name == "updates") result.updates = mentions(field);
       if (field.name == "steps") result.steps = expression(field);
       if (field.name == "until") result.until = expression(field);
       if (field.name == "next") {
-        for (const Entry& update : entries_of(field)) result.next.push_back({update, expression(update)});
+        for (const Entry& update : entries_of(field)) result.next.push_back(binding(update));
       }
     }
     return result;

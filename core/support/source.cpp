@@ -46,7 +46,7 @@ std::string SourceFile::annotate(Span span, std::string_view label, std::string_
   constexpr size_t kContext = 100;  // Bytes shown on each side of the span's start.
   const Position position = position_of(span.begin);
   const size_t start = line_starts_[position.line - 1];
-  const std::string_view line = std::string_view(text_).substr(start, text_.find_first_of("\r\n", span.begin) - start);
+  const std::string_view line = std::string_view{text_}.substr(start, text_.find_first_of("\r\n", span.begin) - start);
   const size_t caret = std::min(span.begin - start, line.size());
   const size_t first = character_at(line, caret > kContext ? caret - kContext : 0);
   const size_t last = character_at(line, caret + kContext);

@@ -102,6 +102,7 @@ TEST_CASE("--input wins over a file, and a file over an init") {
       {net + "outputs.y = '''net.layers[1].w + net['layers.2.w']'''", "input net.layers.2.w=0.5", "y=f32[] 2.5"},
       {"weights.g.file = ['net.safetensors', 'all.npz', 'n.npy']\noutputs.y = 'g.other + g.layers[0].w + g.n'", "",
        "y=f32[2] [4. 5.]"},
+      {"state.p.init = 'dict(a=zeros([2]))'", "input p=@saved", "p.a=f32[2] [20. 21.]"},
       {"state.p.init = 'dict(a=zeros([2]), b=1)'", "input @saved", "p.a=f32[2] [20. 21.]; p.b=i64[] 1"},
   });
 }

@@ -97,7 +97,10 @@ TEST_CASE("a process killed while it publishes leaves one whole set, and the nex
   scratch.write("other", "kept");
   for (int attempt = 0; attempt < 60; ++attempt) {
     const pid_t child = fork();
-    for (int round = 0; child == 0; ++round) publish_set(scratch.folder(), std::to_string(round));
+    REQUIRE(child >= 0);
+    if (child == 0) {
+      for (int round = 0;; ++round) publish_set(scratch.folder(), std::to_string(round));
+    }
     usleep(97 * attempt);
     kill(child, SIGKILL);
     waitpid(child, nullptr, 0);

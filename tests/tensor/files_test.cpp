@@ -172,7 +172,7 @@ TEST_CASE("conversion rounds as a single element does") {
   for (const auto& [tensor, to] : {std::pair{halves, DType::F32}, std::pair{floats, half}}) {
     HostTensor expected({to, {65536}});
     for (int64_t i = 0; i < 65536; ++i) expected.set(i, tensor.at(i));
-    CHECK(difference_between(convert(tensor, to, ""), expected, {}).value_or("") == "");
+    CHECK(difference_between(convert(tensor, to, ""), expected, {}).value_or("equal") == "equal");
   }
 }
 
