@@ -90,7 +90,7 @@ NodeId Batcher::rebuilt_view(NodeId id) const {
   const Node& node = graph_[id];
   const op::View& primitive = *node.as<op::View>();
   const Shape shape = joined({length_}, node.type.shape);
-  if (is_reshape({graph_, id})) return graph_.reshape(lifted(node.operands[0]), shape);
+  if (is_reshape(graph_, node)) return graph_.reshape(lifted(node.operands[0]), shape);
   const bool source_varies = varies(node.operands[0]);
   std::vector<NodeId> operands = node.operands;
   for (size_t which = source_varies ? 0 : 1; which < operands.size(); ++which) {

@@ -160,14 +160,6 @@ Tensor unreduced(Tensor x, const Shape& shape, const Axes& axes) {
   return spread(x, shape, other_axes(axes, static_cast<int>(shape.size())));
 }
 
-bool is_reshape(Tensor x) {
-  const auto* primitive = x.node().as<op::View>();
-  if (primitive == nullptr || x.node().operands.size() > 1 || !primitive->region.is_everywhere()) return false;
-  const Tensor source = x.operand(0);
-  const Index position = flatten(axis_variables(x.shape()), x.shape());
-  return source.size() == x.size() && primitive->indices == unflatten(position, source.shape());
-}
-
 Tensor reduced(Reduction reduction, Tensor x, const Axes& axes) {
   if (axes.empty()) return x;
   const Tensor result = x.sibling(x.graph().reduce(reduction, widened(x).id(), axes));

@@ -115,8 +115,6 @@ Tensor spread(Tensor x, const Shape& shape, const Axes& axes);
 Tensor broadcast_to(Tensor x, const Shape& shape);
 /// The result of reducing a tensor of this shape over `axes`, repeated along them again.
 Tensor unreduced(Tensor x, const Shape& shape, const Axes& axes);
-/// Whether a node is a view that keeps every element in its row-major place.
-bool is_reshape(Tensor x);
 
 // Accumulations. They work on `widened` operands, and round once to the operands' dtype.
 

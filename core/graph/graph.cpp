@@ -135,7 +135,7 @@ NodeId Graph::reduce(Reduction reduction, NodeId x, std::vector<int> axes) {
   for (int axis = 0; axis < type(x).rank(); ++axis) {
     if (!std::ranges::binary_search(axes, axis)) result.shape.push_back(shape(x)[axis]);
   }
-  if (reduction == Reduction::ArgMax || reduction == Reduction::ArgMin) {
+  if (is_positional(reduction)) {
     result.dtype = shape(x)[axes[0]] <= INT32_MAX ? DType::I32 : DType::I64;
   }
   return add(op::Reduce{reduction, std::move(axes)}, std::move(result), {x});
@@ -191,6 +191,14 @@ std::vector<bool> reachable(const Graph& graph, std::span<const NodeId> roots) {
     for (const NodeId operand : graph[id].operands) reached[operand] = true;
   }
   return reached;
+}
+
+bool is_reshape(const Graph& graph, const Node& node) {
+  const auto* view = node.as<op::View>();
+  if (view == nullptr || node.operands.size() > 1 || !view->region.is_everywhere()) return false;
+  const TensorType& source = graph.type(node.operands[0]);
+  const Index position = flatten(axis_variables(node.type.shape), node.type.shape);
+  return source.size() == node.type.size() && view->indices == unflatten(position, source.shape);
 }
 
 Shape label_extents(const Graph& graph, const Node& contraction) {

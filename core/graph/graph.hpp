@@ -71,6 +71,8 @@ class Graph {
 
 /// For each node, whether any of `roots` depends on it.
 std::vector<bool> reachable(const Graph& graph, std::span<const NodeId> roots);
+/// Whether a node is a view that keeps every element in its row-major place.
+bool is_reshape(const Graph& graph, const Node& node);
 /// The extent of each of a contraction's labels.
 Shape label_extents(const Graph& graph, const Node& contraction);
 /// The value that changes nothing. For the Arg forms, that of the values compared.

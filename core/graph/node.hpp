@@ -20,6 +20,8 @@ using NodeId = int;
 
 enum class Reduction : uint8_t { Sum, Prod, Max, Min, ArgMax, ArgMin };
 
+constexpr bool is_positional(Reduction reduction) { return reduction >= Reduction::ArgMax; }
+
 /// The primitives. In an index, variable `i` is the position along axis `i` of the result, unless stated otherwise.
 /// Reduce, Contract, Scan and an adding Scatter take only 32- and 64-bit dtypes.
 namespace op {

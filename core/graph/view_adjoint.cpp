@@ -146,7 +146,7 @@ Tensor view_adjoint(Tensor viewed, Tensor cotangent) {
   const op::View& primitive = *viewed.node().as<op::View>();
   const Tensor source = viewed.operand(0);
   if (viewed.size() == 0 || source.size() == 0) return filled_like(source, 0);
-  if (is_reshape(viewed)) return reshaped(cotangent, source.shape());
+  if (is_reshape(viewed.graph(), viewed.node())) return reshaped(cotangent, source.shape());
   if (viewed.node().operands.size() > 1 || !std::ranges::all_of(primitive.indices, &Index::is_affine)) {
     return scattered_sum(viewed, cotangent);
   }

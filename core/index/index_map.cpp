@@ -45,6 +45,12 @@ uint64_t hash_of(const Indices& indices) {
   return hash;
 }
 
+Region Region::where(const Index& bound) {
+  Region region;
+  region.require(bound);
+  return region;
+}
+
 Region Region::inside(const Indices& indices, std::span<const int64_t> shape) {
   Region region;
   for (size_t axis = 0; axis < shape.size(); ++axis) {

@@ -21,6 +21,8 @@ class Region {
  public:
   /// Everywhere.
   Region() = default;
+  /// Where `bound` >= 0.
+  static Region where(const Index& bound);
   /// Where `indices` lie inside a tensor of this shape.
   static Region inside(const Indices& indices, std::span<const int64_t> shape);
 

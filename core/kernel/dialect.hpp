@@ -14,6 +14,8 @@ class Prelude {
  public:
   void add(const std::string& definition);
   void add(const Prelude& other);
+  /// True the first time that it is asked about a name, so that a definition need be written only then.
+  bool is_new(const std::string& name) { return known_.insert(name).second; }
   std::string text() const;
 
  private:

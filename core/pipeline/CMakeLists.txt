@@ -1,1 +1,1 @@
-tjit_library(pipeline tjit_runtime)
+tjit_library(pipeline tjit_runtime tjit_kernel)

@@ -1,0 +1,84 @@
+#include "core/graph/computation.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace tjit {
+
+Computation rewrite(const Computation& computation, const Rewrite& replace) {
+  const Graph& old = computation.graph;
+  const std::vector<bool> live = reachable(old, computation.results);
+  Computation next{old.empty_copy(), {}};
+  std::vector<NodeId> replacements(old.size());
+  for (NodeId id = 0; id < old.size(); ++id) {
+    if (!live[id]) continue;
+    Node node = old[id];
+    for (NodeId& operand : node.operands) operand = replacements[operand];
+    next.graph.set_origin(node.origin);
+    replacements[id] = replace(next.graph, std::move(node), id);
+  }
+  for (const NodeId result : computation.results) next.results.push_back(replacements[result]);
+  return next;
+}
+
+NodeId keep(Graph& graph, Node node) {
+  return graph.add(std::move(node.op), std::move(node.type), std::move(node.operands));
+}
+
+std::vector<int> count_uses(const Computation& computation) {
+  std::vector<int> uses(computation.graph.size());
+  for (const NodeId result : computation.results) ++uses[result];
+  for (NodeId id = computation.graph.size(); id-- > 0;) {
+    if (uses[id] == 0) continue;
+    for (const NodeId operand : computation.graph[id].operands) ++uses[operand];
+  }
+  return uses;
+}
+
+bool is_constant(const Node& node, double value) {
+  const auto* constant = node.as<op::Constant>();
+  return constant != nullptr && constant->value == Scalar::from_double(node.type.dtype, value);
+}
+
+bool is_free_cast(const Graph& graph, const Node& node) {
+  return node.is(ScalarOp::Cast) && carrier_of(graph.dtype(node.operands[0])) == node.type.dtype;
+}
+
+Indices Labelled::pick(size_t operand, const Indices& values) const {
+  Indices indices;
+  for (const int label : labels[operand]) indices.push_back(values[label]);
+  return indices;
+}
+
+Labelled labelled(const Graph& graph, const Node& node) {
+  if (const auto* contract = node.as<op::Contract>()) {
+    return {Reduction::Sum, label_extents(graph, node), {contract->left, contract->right}};
+  }
+  const auto& reduce = std::get<op::Reduce>(node.op);
+  const Shape& source = graph.shape(node.operands[0]);
+  Labelled form{reduce.reduction, source, {{}}};
+  int kept = 0;
+  int dropped = node.type.rank();
+  for (int axis = 0; axis < std::ssize(source); ++axis) {
+    const int label = std::ranges::binary_search(reduce.axes, axis) ? dropped++ : kept++;
+    form.labels[0].push_back(label);
+    form.extents[label] = source[axis];
+  }
+  return form;
+}
+
+std::string to_string(const Computation& computation) {
+  const Graph& graph = computation.graph;
+  const std::vector<bool> live = reachable(graph, computation.results);
+  std::string text;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!live[id]) continue;
+    text += fmt::format("%{}: {} = {}", id, to_string(graph.type(id)), to_string(graph[id].op));
+    for (const NodeId operand : graph[id].operands) text += fmt::format(" %{}", operand);
+    text += '\n';
+  }
+  return text + fmt::format("results %{}\n", fmt::join(computation.results, " %"));
+}
+
+}  // namespace tjit

@@ -1,0 +1,1 @@
+tjit_library(kernel tjit_schedule)

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <vector>
+
+#include "core/kernel/stage_body.hpp"
+
+namespace tjit::loop {
+
+/// The variables in which one patch of a stage reduces or scans: one for each accumulating value and copy.
+class Accumulators {
+ public:
+  /// Declares them, at their identities.
+  Accumulators(const StageContext& context, const Patch& patch);
+
+  /// The same, but with fresh variables for the float sums, to be absorbed after a run of terms.
+  Accumulators partial() const;
+  void absorb(const Accumulators& partial) const;
+
+  /// Adds the terms of one patch of the serial axes, where `valid`. A scan then tells `body` its running values.
+  void add(StageBody& body, const Region& valid) const;
+  /// Combines the lanes and copies along a serial axis, and tells `body` the results.
+  void finish(StageBody& body) const;
+
+ private:
+  /// A value, and for an Arg form, where it was found.
+  struct Partial {
+    Reg value = kNone;
+    Reg position = kNone;
+  };
+  struct Slot {
+    tile::ValueId id;
+    Copy copy;
+    Partial variables;
+  };
+
+  const tile::Value& value_of(const Slot& slot) const { return context_.stage.values[slot.id]; }
+  DType term_dtype(const Slot& slot) const { return context_.stage.values[value_of(slot).operands[0]].dtype; }
+  bool crosses_lanes() const { return context_.stage.is_serial(context_.stage.lane_axis); }
+  Reg identity(const Slot& slot) const;
+  Partial read(const Slot& slot) const;
+  Reg combine(const Slot& slot, Reg a, Reg b) const;
+  Reg beats(const Slot& slot, Reg a, Reg b) const;
+  Partial combine(const Slot& slot, Partial a, Partial b) const;
+  Reg exchange(Reg x, int distance) const;
+  Reg through_scratch(Reg x) const;
+  Partial across_lanes(const Slot& slot, Partial partial) const;
+  void add_term(const Slot& slot, StageBody& body, const Copy& copy, Reg mask) const;
+  Reg scan_lanes(const Slot& slot, Reg term) const;
+
+  const StageContext& context_;
+  std::vector<Slot> slots_;
+};
+
+}  // namespace tjit::loop

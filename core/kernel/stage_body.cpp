@@ -1,0 +1,178 @@
+#include "core/kernel/stage_body.hpp"
+
+#include <algorithm>
+
+#include "core/support/error.hpp"
+#include "core/support/math.hpp"
+
+namespace tjit::loop {
+
+using tile::AxisSet;
+using tile::holds;
+using Kind = tile::Value::Kind;
+
+Index StageContext::on_tile(const Index& index) const {
+  return index.substitute([&](const Atom& atom) { return tiles[atom.id - tile::kFirstTile]; });
+}
+
+int StageBody::copies_along(int axis) const {
+  return static_cast<int>(
+      ceil_div(patch_.spans[axis].count, axis == context_.stage.lane_axis ? context_.indexer.lanes() : 1));
+}
+
+std::vector<Copy> StageBody::copies(AxisSet axes) const {
+  const tile::Stage& stage = context_.stage;
+  std::vector<Copy> all{Copy(stage.rank())};
+  const auto unroll = [&](int axis) {
+    if (!holds(axes, axis) || copies_along(axis) == 1) return;
+    std::vector<Copy> more;
+    for (Copy& copy : all) {
+      for (copy[axis] = 0; copy[axis] < copies_along(axis); ++copy[axis]) more.push_back(copy);
+    }
+    all = std::move(more);
+  };
+  for (int axis = stage.parallel; axis < stage.rank() + stage.parallel; ++axis) {
+    if (axis % stage.rank() != stage.lane_axis) unroll(axis % stage.rank());
+  }
+  unroll(stage.lane_axis);
+  return all;
+}
+
+int StageBody::live_lanes(const Copy& copy) const {
+  const int axis = context_.stage.lane_axis;
+  const int64_t lanes = context_.indexer.lanes();
+  return axis < 0 ? 1 : static_cast<int>(std::min(lanes, patch_.spans[axis].count - copy[axis] * lanes));
+}
+
+uint64_t StageBody::key(tile::ValueId id, const Copy& copy) const {
+  uint64_t number = id;
+  for (int axis = 0; axis < context_.stage.rank(); ++axis) {
+    number = number * context_.stage.axes[axis].unroll + (holds(context_.varies[id], axis) ? copy[axis] : 0);
+  }
+  return number;
+}
+
+Index StageBody::at(const Index& index, const Copy& copy) {
+  return index.substitute([&](const Atom& atom) {
+    if (atom.id >= tile::kFirstDynamic)
+      return Indexer::variable(value(atom.id - tile::kFirstDynamic, copy), atom.range);
+    if (atom.id >= tile::kFirstTile) return context_.tiles[atom.id - tile::kFirstTile];
+    const Index& start = patch_.spans[atom.id].start;
+    if (atom.id != context_.stage.lane_axis) return start + copy[atom.id];
+    return start + int64_t{copy[atom.id]} * context_.indexer.lanes() + Index::variable(kLane, live_lanes(copy));
+  });
+}
+
+ActiveLanes StageBody::lanes_in(const Region& region, const Copy& copy) {
+  return context_.indexer.lanes_in(region.transformed([&](const Index& bound) { return at(bound, copy); }),
+                                   live_lanes(copy));
+}
+
+int StageBody::consecutive_axis(const Index& position) const {
+  AxisSet indirect = 0;
+  position.for_each_atom([&](const Atom& atom) {
+    if (atom.id >= tile::kFirstDynamic) indirect |= context_.varies[atom.id - tile::kFirstDynamic];
+  });
+  for (int axis = 0; axis < context_.stage.rank(); ++axis) {
+    const bool is_vectorised = axis == context_.stage.lane_axis && context_.indexer.lanes() > 1;
+    if (!is_vectorised && !holds(indirect, axis) && patch_.spans[axis].count > 1 && position.factor_of(axis) == 1 &&
+        position.is_linear_in(axis)) {
+      return axis;
+    }
+  }
+  return -1;
+}
+
+ArrayAccess StageBody::array(int number) const {
+  return {context_.builder, context_.indexer, context_.target, number, context_.kernel.arrays[number].dtype};
+}
+
+Reg StageBody::load(const tile::Value& value, const Copy& copy) {
+  Builder& builder = context_.builder;
+  const int axis = value.region.is_everywhere() ? consecutive_axis(value.indices[0]) : -1;
+  const Neighbours neighbours = axis < 0 ? Neighbours{} : Neighbours{copy[axis], copies_along(axis)};
+  const Index position = at(value.indices[0], copy);
+  const ActiveLanes active = lanes_in(value.region, copy);
+  Reg loaded = array(value.tensor).load(position, active, neighbours);
+  // A load that is the same in every lane comes back as one scalar, whichever lanes asked for it.
+  if (!builder.type(loaded).is_vector() && (active.first > 0 || active.end < live_lanes(copy))) {
+    loaded = builder.select(context_.indexer.mask({active.first, active.end}, context_.indexer.lanes()), loaded,
+                            builder.number(loaded, 0));
+  }
+  return value.dtype == DType::Bool ? builder.map(ScalarOp::Ne, {loaded, builder.number(loaded, 0)}) : loaded;
+}
+
+Reg StageBody::compute(const tile::Value& value, const Copy& copy) {
+  Builder& builder = context_.builder;
+  Arithmetic arithmetic(builder, context_.target);
+  switch (value.kind) {
+    case Kind::Constant: return arithmetic.constant(value.constant);
+    case Kind::Iota: return builder.cast(context_.indexer.value(at(value.indices[0], copy)), value.dtype);
+    case Kind::Load: return load(value, copy);
+    case Kind::Argument: {
+      const Reg bits = builder.pure({.opcode = Opcode::Argument, .type = {DType::U64}, .number = value.tensor});
+      return builder.bitcast(builder.cast(bits, bytes_of(value.dtype) == 8 ? DType::U64 : DType::U32),
+                             carrier_of(value.dtype));
+    }
+    case Kind::Mask: {
+      const ActiveLanes active = lanes_in(value.region, copy);
+      const bool is_whole = active.first == 0 && active.end == live_lanes(copy);
+      const Reg mask = is_whole ? active.condition : context_.indexer.mask(active, context_.indexer.lanes());
+      return mask == kNone ? builder.integer(DType::Bool, 1) : mask;
+    }
+    case Kind::Map: {
+      std::vector<Reg> operands;
+      for (const tile::ValueId operand : value.operands) operands.push_back(this->value(operand, copy));
+      return arithmetic.apply(value.op, context_.stage.values[value.operands.back()].dtype, value.dtype, operands);
+    }
+    default: bug("an accumulator is read inside its own loop");
+  }
+}
+
+Reg StageBody::value(tile::ValueId id, const Copy& copy) {
+  const uint64_t number = key(id, copy);
+  if (const auto found = known_.find(number); found != known_.end()) return found->second;
+  // A value that every lane shares is computed as if for the first copy, which has the most lanes.
+  Copy own = copy;
+  for (int axis = 0; axis < context_.stage.rank(); ++axis)
+    own[axis] = holds(context_.varies[id], axis) ? copy[axis] : 0;
+  const Reg reg = compute(context_.stage.values[id], own);
+  return known_[number] = reg;
+}
+
+void StageBody::store(const tile::Store& store, AxisSet axes) {
+  const DType dtype = context_.stage.values[store.value].dtype;
+  Arithmetic arithmetic(context_.builder, context_.target);
+  ArrayAccess target = array(store.tensor);
+  const int axis = consecutive_axis(store.indices[0]);
+  for (Copy copy : copies(axis < 0 ? axes : axes & ~(AxisSet{1} << axis))) {
+    const Index position = at(store.indices[0], copy);
+    const int count = live_lanes(copy);
+    std::vector<Reg> values;
+    for (int next = 0; next < (axis < 0 ? 1 : copies_along(axis)); ++next) {
+      if (axis >= 0) copy[axis] = next;
+      Reg reg = value(store.value, copy);
+      if (dtype == DType::Bool) reg = arithmetic.cast(reg, dtype, DType::U32);
+      values.push_back(store.adds
+                           ? arithmetic.apply(ScalarOp::Add, dtype, dtype, {target.reload(position + next, count), reg})
+                           : reg);
+    }
+    target.store(position, std::move(values), count);
+  }
+}
+
+void StageBody::store() {
+  const tile::Stage& stage = context_.stage;
+  const AxisSet axes = ~stage.serial_axes();
+  for (const Copy& copy : copies(axes)) {
+    for (const tile::Store& each : stage.stores) {
+      value(each.value, copy);
+      at(each.indices[0], copy);
+    }
+  }
+  context_.builder.when(context_.indexer.condition(patch_.owned), [&] {
+    for (const tile::Store& each : stage.stores) store(each, axes);
+  });
+}
+
+}  // namespace tjit::loop

@@ -1,0 +1,47 @@
+#include "core/pipeline/generate.hpp"
+
+#include "core/graph/simplify.hpp"
+#include "core/pipeline/assemble.hpp"
+#include "core/schedule/restructure.hpp"
+
+namespace tjit {
+namespace {
+
+std::string to_string(const std::vector<plan::Module>& modules) {
+  std::string text;
+  for (const plan::Module& module : modules) text += module.source;
+  return text;
+}
+
+}  // namespace
+
+plan::Plan generate(const Program& program, const Target& target, const Dialect& dialect,
+                    const GenerateOptions& options, const StageObserver& observe) {
+  Agenda agenda = make_agenda(program);
+  Computation& graph = agenda.computation;
+  const auto finished = [&](std::string_view stage, const auto& result) {
+    if (observe) observe(stage, [&] { return to_string(result); });
+  };
+
+  graph = simplify(graph);
+  finished("simplify", graph);
+  if (options.optimise) {
+    graph = streamline_softmax(graph);
+    graph = shape_for_matmul_library(graph, target);
+    graph = split_long(graph, target);
+    graph = simplify(expand_small(simplify(graph)));
+    // From here on nothing changes how an element is rounded.
+    graph = form_multiply_adds(graph);
+    finished("restructure", graph);
+  }
+
+  ScheduledAgenda scheduled = schedule_agenda(agenda, {target, options.optimise, options.repeats});
+  finished("schedule", scheduled);
+
+  plan::Plan plan = assemble(std::move(scheduled), target, dialect, options);
+  plan.origins = program.graph.origins();
+  finished("lower", plan.modules);
+  return plan;
+}
+
+}  // namespace tjit

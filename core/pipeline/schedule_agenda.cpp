@@ -1,0 +1,130 @@
+#include "core/pipeline/schedule_agenda.hpp"
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+
+#include "core/schedule/fixed_work.hpp"
+#include "core/support/overloaded.hpp"
+
+namespace tjit {
+namespace {
+
+using Role = plan::Buffer::Role;
+
+class AgendaScheduler {
+ public:
+  AgendaScheduler(const Agenda& agenda, const ScheduleOptions& options)
+      : agenda_(agenda), graph_(agenda.computation.graph), scheduler_(graph_, options), buffers_(agenda.buffers) {
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (const auto* parameter = graph_[id].as<op::Parameter>()) given_[id] = {parameter->variable};
+    }
+  }
+
+  ScheduledAgenda run() && {
+    std::vector<ScheduledProcedure> procedures(1);
+    procedures[0].outline.name = "setup";
+    for (const Agenda::Task& task : agenda_.first_values) add_task(procedures[0], task);
+    add_fixed_work(procedures[0]);
+    for (const Agenda::Task& task : agenda_.routines) {
+      ScheduledProcedure& routine = procedures.emplace_back();
+      routine.outline.name = task.name;
+      for (const Agenda::Write& output : task.outputs) routine.outline.outputs.push_back(output.buffer);
+      if (task.has_until) {
+        routine.outline.until = routine.outline.outputs.back();
+        routine.outline.outputs.pop_back();
+      }
+      add_task(routine, task);
+    }
+    add_schedule(procedures[0], scheduler_.preparation());
+    return {std::move(procedures), std::move(buffers_), scheduler_.tensors()};
+  }
+
+ private:
+  NodeId node_of(const Agenda::Write& write) const { return agenda_.computation.results[write.result]; }
+
+  int add_buffer(plan::Buffer buffer) {
+    buffers_.push_back(std::move(buffer));
+    return static_cast<int>(buffers_.size()) - 1;
+  }
+
+  void add_task(ScheduledProcedure& procedure, const Agenda::Task& task) {
+    Job job{given_, {}};
+    for (const Agenda::Write& output : task.outputs) job.results.push_back({node_of(output), output.buffer});
+    std::vector<tile::Update> updates;
+    std::unordered_set<int> changed;
+    for (const Agenda::Write& update : task.updates) {
+      const auto* unchanged = graph_[node_of(update)].as<op::Parameter>();
+      if (unchanged != nullptr && unchanged->variable == update.buffer) continue;
+      const auto [spare, is_new] = spares_.emplace(update.buffer, 0);
+      if (is_new) spare->second = add_buffer({buffers_[update.buffer].name, buffers_[update.buffer].type, Role::Spare});
+      job.results.push_back({node_of(update), spare->second});
+      updates.push_back({update.buffer, spare->second});
+      changed.insert(update.buffer);
+    }
+    std::ranges::copy_if(task.checks, std::back_inserter(procedure.outline.checks),
+                         [&](const auto& check) { return changed.contains(check.buffer); });
+    add_schedule(procedure, scheduler_.schedule(job, updates));
+  }
+
+  /// From here on, the weights and what was made of them count as fixed.
+  void add_fixed_work(ScheduledProcedure& setup) {
+    std::vector<NodeId> wanted;
+    for (const Agenda::Task& task : agenda_.routines) {
+      for (const Agenda::Write& write : task.outputs) wanted.push_back(node_of(write));
+      for (const Agenda::Write& write : task.updates) wanted.push_back(node_of(write));
+    }
+    const auto is_weight = [&](int buffer) { return buffers_[buffer].role == Role::Weight; };
+    Job job{given_, {}};
+    for (const NodeId id : find_fixed_work(graph_, wanted, is_weight)) {
+      job.results.push_back(
+          {id, add_buffer({graph_.origins()[graph_[id].origin].name, graph_.type(id), Role::Derived})});
+    }
+    if (!job.results.empty()) add_schedule(setup, scheduler_.schedule(job));
+    for (auto& [id, given] : given_) given.is_fixed = is_weight(given.buffer);
+    for (const Job::Result& result : job.results) given_[result.node] = {result.buffer, true};
+  }
+
+  void add_schedule(ScheduledProcedure& procedure, Schedule schedule) const {
+    std::ranges::move(schedule.steps, std::back_inserter(procedure.steps));
+    for (const tile::Update& swap : schedule.swaps) procedure.outline.swaps.push_back({swap.state, swap.spare});
+    // Decisions come last node first, and a definition's last node is its value.
+    std::map<int, plan::Placement> placements;
+    for (const Decision& decision : schedule.decisions) {
+      using enum plan::Placement::Mode;
+      const int origin = graph_[decision.node].origin;
+      const auto mode =
+          decision.tensor < 0 ? Virtual : (scheduler_.tensors()[decision.tensor].is_local ? Local : Device);
+      if (origin != 0) placements.try_emplace(origin, plan::Placement{origin, mode, std::string(decision.reason)});
+    }
+    for (auto& [origin, placement] : placements) procedure.outline.placements.push_back(std::move(placement));
+  }
+
+  const Agenda& agenda_;
+  const Graph& graph_;
+  Scheduler scheduler_;
+  std::vector<plan::Buffer> buffers_;
+  std::unordered_map<NodeId, Job::Given> given_;
+  std::unordered_map<int, int> spares_;
+};
+
+}  // namespace
+
+ScheduledAgenda schedule_agenda(const Agenda& agenda, const ScheduleOptions& options) {
+  return AgendaScheduler(agenda, options).run();
+}
+
+std::string to_string(const ScheduledAgenda& scheduled) {
+  std::string text;
+  for (const ScheduledProcedure& procedure : scheduled.procedures) {
+    if (!procedure.steps.empty()) text += "procedure " + procedure.outline.name + "\n";
+    for (const tile::Step& step : procedure.steps) {
+      text += std::visit(Overloaded{[](const tile::Kernel& kernel) { return to_string(kernel); },
+                                    [](const tile::Call& call) { return "call " + to_string(call.op) + "\n"; }},
+                         step);
+    }
+  }
+  return text;
+}
+
+}  // namespace tjit

@@ -1,0 +1,1 @@
+tjit_library(schedule tjit_graph)

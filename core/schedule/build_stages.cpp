@@ -1,0 +1,371 @@
+#include "core/schedule/build_stages.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <ranges>
+
+#include "core/graph/computation.hpp"
+#include "core/schedule/inlining_policy.hpp"
+#include "core/schedule/restructure.hpp"
+#include "core/schedule/scatter_axes.hpp"
+#include "core/schedule/stage_copy.hpp"
+#include "core/support/overloaded.hpp"
+
+namespace tjit {
+namespace {
+
+using namespace tile;
+using Kind = Value::Kind;
+
+Value constant_value(Scalar constant) {
+  return {.kind = Kind::Constant, .dtype = constant.dtype, .constant = constant};
+}
+
+Value map_value(ScalarOp op, DType dtype, std::vector<ValueId> operands) {
+  return {.kind = Kind::Map, .dtype = dtype, .operands = std::move(operands), .op = op};
+}
+
+ValueId append(Stage& stage, Value value) {
+  stage.values.push_back(std::move(value));
+  return static_cast<ValueId>(stage.values.size()) - 1;
+}
+
+/// Whether a library can read a stack of matrices at these positions.
+bool is_strided_matrix(const Index& position, const Shape& shape) {
+  const int64_t row = position.factor_of(1);
+  const int64_t column = position.factor_of(2);
+  return position.is_affine() && position.factor_of(0) >= 0 &&
+         ((column == 1 && row >= shape[2]) || (row == 1 && column >= shape[1]));
+}
+
+class StageBuilder {
+ public:
+  StageBuilder(const Graph& graph, const Job& job, const ScheduleOptions& options, Tensors& tensors)
+      : graph_(graph), options_(options), tensors_(tensors), nodes_(graph.size()), uses_(graph.size()) {
+    for (const Job::Result& result : job.results) {
+      if (graph.type(result.node).size() == 0) continue;
+      nodes_[result.node].destinations.push_back(result.buffer);
+      ++uses_[result.node];
+    }
+    std::vector<bool> is_given(graph.size());
+    for (NodeId id = graph.size(); id-- > 0;) {
+      if (uses_[id] == 0) continue;
+      if (const auto given = job.given.find(id); given != job.given.end()) {
+        is_given[id] = nodes_[id].is_given = true;
+        nodes_[id].home = add_tensor({graph.type(id), given->second.buffer, given->second.is_fixed});
+      } else {
+        for (const NodeId operand : graph[id].operands) ++uses_[operand];
+      }
+    }
+    costs_ = inline_costs(graph, uses_, is_given);
+  }
+
+  Stages build() {
+    Stages result;
+    for (NodeId id = graph_.size(); id-- > 0;) {
+      if (uses_[id] == 0) continue;
+      const std::string_view reason = visit(id);
+      if (!reason.empty()) result.decisions.push_back({id, nodes_[id].home, reason});
+      nodes_[id].requests = {};
+    }
+    for (std::variant<Stage, Call>& step : std::views::reverse(reversed_steps_)) {
+      std::visit(
+          Overloaded{[&](const Stage& stage) { result.steps.emplace_back(Kernel{.stages = {compacted(stage)}}); },
+                     [&](Call& call) { result.steps.emplace_back(std::move(call)); }},
+          step);
+    }
+    return result;
+  }
+
+ private:
+  struct NodeState {
+    std::vector<Request> requests;
+    std::vector<int> destinations;
+    TensorId home = -1;  ///< Set ahead of the node's turn if it must be stored.
+    bool is_given = false;
+  };
+
+  TensorId add_tensor(Tensor tensor) {
+    tensors_.push_back(std::move(tensor));
+    return static_cast<TensorId>(tensors_.size()) - 1;
+  }
+
+  TensorId home_of(NodeId id) {
+    if (nodes_[id].home < 0) nodes_[id].home = add_tensor({graph_.type(id)});
+    return nodes_[id].home;
+  }
+
+  /// Whether the node may be computed straight into its one user's tensor.
+  bool is_private(NodeId id) const { return uses_[id] == 1 && !nodes_[id].is_given; }
+
+  /// Settles a node, and says why if there was anything to decide.
+  std::string_view visit(NodeId id) {
+    const Node& node = graph_[id];
+    NodeState& state = nodes_[id];
+    for (const int buffer : state.destinations) {
+      if (state.home >= 0 && (state.is_given || tensors_[state.home].buffer >= 0)) {
+        copy_into(add_tensor({node.type, buffer}), id);
+      } else {
+        tensors_[home_of(id)].buffer = buffer;
+      }
+    }
+    if (!state.is_given && state.home < 0) {
+      if (state.requests.empty()) return {};
+      const Verdict verdict = judge(id);
+      if (!verdict.is_inlined) return store(id), verdict.reason;
+      for (const Request& request : state.requests) compute(id, request);
+      return verdict.reason;
+    }
+    store(id);
+    if (state.is_given) return {};
+    return state.destinations.empty() ? "its user needs it in memory" : "it is a result";
+  }
+
+  Verdict judge(NodeId id) const {
+    const Node& node = graph_[id];
+    const std::vector<Request>& requests = nodes_[id].requests;
+    if (node.operands.empty()) return {true, "it depends on nothing but its position"};
+    if (!options_.fuses && !node.is<op::View>()) return {false, "fusion is off"};
+    if (node.is<op::Map>() || node.is<op::View>()) return judge_elementwise(graph_, node, costs_[id], requests);
+    if (!is_labelled(node)) return {false, "its elements cannot be computed one at a time"};
+    if (is_library_product(node)) return {false, "the matrix library computes it"};
+    const auto resident = residents_.find(requests[0].stage);
+    return judge_reduction(graph_, node, requests, resident == residents_.end() ? nullptr : resident->second);
+  }
+
+  bool is_library_product(const Node& node) const {
+    return options_.fuses && suits_matmul_library(graph_, node, options_.target);
+  }
+
+  Stage& add_stage(const Shape& shape, int origin) {
+    auto& stage = std::get<Stage>(reversed_steps_.emplace_back(Stage{.origins = {origin}}));
+    for (const int64_t extent : shape) stage.axes.push_back({extent});
+    stage.parallel = stage.rank();
+    return stage;
+  }
+
+  /// A stage whose serial axes are those of `shape` that are not `independent`. Gives each axis's variable too.
+  std::pair<Stage&, Indices> add_serial_stage(Stage::Kind kind, const Shape& shape,
+                                              const std::vector<bool>& independent, int origin) {
+    Stage& stage = add_stage(shape, origin);
+    stage.kind = kind;
+    stage.parallel = static_cast<int>(std::ranges::count(independent, true));
+    Indices variables;
+    int parallel = 0;
+    int serial = stage.parallel;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const int position = independent[axis] ? parallel++ : serial++;
+      stage.axes[position].extent = shape[axis];
+      variables.push_back(Index::variable(position, shape[axis]));
+    }
+    return {stage, variables};
+  }
+
+  ValueId request(NodeId id, Stage& stage, Indices indices, bool is_in_loop) {
+    constexpr int kRecent = 16;  // An earlier twin is missed here, but merged when the stage is compacted.
+    std::vector<Request>& requests = nodes_[id].requests;
+    for (Request& earlier : requests | std::views::reverse | std::views::take(kRecent)) {
+      if (earlier.stage != &stage || earlier.indices != indices) continue;
+      earlier.is_in_loop |= is_in_loop;
+      return earlier.value;
+    }
+    return requests.emplace_back(Request{&stage, append(stage, {}), std::move(indices), is_in_loop}).value;
+  }
+
+  /// A stage that puts a node in a tensor, moved by `start` along `axis`.
+  void copy_into(TensorId tensor, NodeId id, int axis = 0, int64_t start = 0) {
+    Stage& stage = add_stage(graph_.shape(id), graph_[id].origin);
+    Indices indices = stage.variables();
+    if (start != 0) indices[axis] = indices[axis] + start;
+    stage.stores.push_back({tensor, indices, request(id, stage, stage.variables(), false)});
+  }
+
+  /// Gives the node a tensor, for its requests to load, and the steps that fill it.
+  void store(NodeId id) {
+    const Node& node = graph_[id];
+    const TensorId tensor = home_of(id);
+    if (!nodes_[id].is_given && uses_[id] == 1 && tensors_[tensor].buffer >= 0 && !tensors_[tensor].is_patched &&
+        is_reshape(graph_, node) && is_private(node.operands[0])) {
+      nodes_[node.operands[0]].home = add_tensor({graph_.type(node.operands[0]), tensors_[tensor].buffer});
+      return;
+    }
+    for (const Request& request : nodes_[id].requests) {
+      request.stage->values[request.value] = {.kind = Kind::Load,
+                                              .dtype = node.type.dtype,
+                                              .tensor = tensor,
+                                              .indices = request.indices,
+                                              .region = Region::inside(request.indices, node.type.shape)};
+    }
+    if (nodes_[id].is_given) return;
+    if (node.is<op::Concat>()) return store_concat(node, tensor);
+    if (node.is<op::Scan>()) return store_scan(node, tensor);
+    if (node.is<op::Scatter>()) return store_scatter(node, tensor);
+    if (is_library_product(node)) return store_library_product(node, tensor);
+    if (node.is<op::Sort>() || node.is<op::AllReduce>()) {
+      reversed_steps_.emplace_back(Call{node.op, {{home_of(node.operands[0])}}, tensor, 0, node.origin});
+      return;
+    }
+    Stage& stage = add_stage(node.type.shape, node.origin);
+    stage.stores.push_back({tensor, stage.variables(), append(stage, {})});
+    compute(id, {&stage, 0, stage.variables(), false});
+  }
+
+  void store_concat(const Node& node, TensorId tensor) {
+    tensors_[tensor].is_patched = true;
+    const int axis = node.as<op::Concat>()->axis;
+    int64_t start = node.type.shape[axis];
+    for (const NodeId part : std::views::reverse(node.operands))
+      copy_into(tensor, part, axis, start -= graph_.shape(part)[axis]);
+  }
+
+  void store_scan(const Node& node, TensorId tensor) {
+    constexpr int64_t kLongestInF32 = 256;
+    const auto [reduction, axis] = *node.as<op::Scan>();
+    std::vector<bool> independent(node.type.rank(), true);
+    independent[axis] = false;
+    const auto [stage, variables] = add_serial_stage(Stage::Kind::Scan, node.type.shape, independent, node.origin);
+    const DType dtype = node.type.dtype;
+    const DType carried = dtype == DType::F32 && node.type.shape[axis] > kLongestInF32 ? DType::F64 : dtype;
+    const ValueId term =
+        append(stage, map_value(ScalarOp::Cast, carried, {request(node.operands[0], stage, variables, true)}));
+    const ValueId running =
+        append(stage, {.kind = Kind::Accumulate, .dtype = carried, .operands = {term}, .reduction = reduction});
+    stage.stores.push_back({tensor, variables, append(stage, map_value(ScalarOp::Cast, dtype, {running}))});
+  }
+
+  void store_scatter(const Node& node, TensorId tensor) {
+    tensors_[tensor].is_patched = true;
+    const auto& [indices, adds] = *node.as<op::Scatter>();
+    const NodeId updates = node.operands[1];
+    const auto [stage, variables] =
+        add_serial_stage(Stage::Kind::Scatter, graph_.shape(updates), independent_axes(graph_, node), node.origin);
+    const Request whole{&stage, 0, variables, true};
+    Store store{tensor, {}, request(updates, stage, variables, true), adds};
+    for (const Index& index : indices) store.indices.push_back(resolve(index, node, 2, whole, false));
+    stage.stores.push_back(std::move(store));
+    if (is_private(node.operands[0])) {
+      nodes_[node.operands[0]].home = tensor;
+    } else {
+      copy_into(tensor, node.operands[0]);
+    }
+  }
+
+  void store_library_product(const Node& node, TensorId tensor) {
+    Call call{node.op, {}, tensor, graph_.shape(node.operands[0]).back(), node.origin};
+    const auto is_widened = [&](NodeId id) { return !nodes_[id].is_given && is_free_cast(graph_, graph_[id]); };
+    const auto narrow_dtype = [&](NodeId id) { return graph_.dtype(graph_[id].operands[0]); };
+    const bool reads_halves = std::ranges::all_of(node.operands, is_widened) &&
+                              narrow_dtype(node.operands[0]) == narrow_dtype(node.operands[1]);
+    for (NodeId id : node.operands) {
+      if (reads_halves) id = graph_[id].operands[0];
+      Index position = flatten(axis_variables(graph_.shape(id)), graph_.shape(id));
+      const auto* view = graph_[id].as<op::View>();
+      if (view != nullptr && !nodes_[id].is_given && graph_[id].operands.size() == 1 && view->region.is_everywhere()) {
+        const Index direct = flatten(view->indices, graph_.shape(graph_[id].operands[0]));
+        if (is_strided_matrix(direct, graph_.shape(id)))
+          std::tie(id, position) = std::pair(graph_[id].operands[0], direct);
+      }
+      call.operands.push_back({home_of(id), position});
+    }
+    reversed_steps_.emplace_back(std::move(call));
+  }
+
+  /// One of a view's or a scatter's indices, in the variables of the stage that asked. Its positions are the operands
+  /// from `first` on.
+  Index resolve(const Index& index, const Node& node, int first, const Request& from, bool clamps) {
+    const int rank = static_cast<int>(from.indices.size());
+    return index.substitute([&](const Atom& atom) {
+      if (atom.id < rank) return from.indices[atom.id];
+      const NodeId source = node.operands[first + atom.id - rank];
+      Stage& stage = *from.stage;
+      ValueId position = request(source, stage, from.indices, from.is_in_loop);
+      for (const auto& [op, end] : {std::pair(ScalarOp::Max, atom.range.low), {ScalarOp::Min, atom.range.high}}) {
+        if (!clamps) break;
+        const DType dtype = graph_.dtype(source);
+        const ValueId bound = append(stage, constant_value(Scalar::from_double(dtype, static_cast<double>(end))));
+        position = append(stage, map_value(op, dtype, {position, bound}));
+      }
+      return Index::variable(kFirstDynamic + position, atom.range);
+    });
+  }
+
+  /// Fills a placeholder with the node's own operation, and requests its operands.
+  void compute(NodeId id, const Request& at) {
+    const Node& node = graph_[id];
+    Stage& stage = *at.stage;
+    Value value{.dtype = node.type.dtype};
+    if (const auto* constant = node.as<op::Constant>()) {
+      value.constant = constant->value;
+    } else if (const auto* iota = node.as<op::Iota>()) {
+      value.kind = Kind::Iota;
+      value.indices = {iota->value.substitute(at.indices)};
+    } else if (const auto* mask = node.as<op::Mask>()) {
+      value.kind = Kind::Mask;
+      value.region = mask->region.substitute(at.indices);
+    } else if (const auto* map = node.as<op::Map>()) {
+      value = map_value(map->op, node.type.dtype, {});
+      for (const NodeId operand : node.operands)
+        value.operands.push_back(request(operand, stage, at.indices, at.is_in_loop));
+    } else {
+      value = node.is<op::View>() ? compute_view(node, at) : compute_reduction(node, at);
+    }
+    stage.values[at.value] = std::move(value);
+    const bool is_work = node.is<op::Map>() || is_labelled(node);
+    if (is_work && std::ranges::count(stage.origins, node.origin) == 0) stage.origins.push_back(node.origin);
+  }
+
+  Value compute_view(const Node& node, const Request& at) {
+    const auto& view = *node.as<op::View>();
+    Stage& stage = *at.stage;
+    // Outside its own shape, as under padding, a position operand holds no promise to be in range.
+    const bool strays = !Region::inside(at.indices, node.type.shape).is_everywhere();
+    const auto resolved = [&](const Index& index) { return resolve(index, node, 1, at, strays); };
+    Indices indices;
+    for (const Index& index : view.indices) indices.push_back(resolved(index));
+    const Region region = view.region.transformed(resolved);
+    const DType dtype = node.type.dtype;
+    if (region.is_empty()) return constant_value({dtype, 0});
+    const ValueId source = request(node.operands[0], stage, std::move(indices), at.is_in_loop);
+    if (region.is_everywhere()) return map_value(ScalarOp::Cast, dtype, {source});
+    const ValueId inside = append(stage, {.kind = Kind::Mask, .dtype = DType::Bool, .region = region});
+    return map_value(ScalarOp::Select, dtype, {inside, source, append(stage, constant_value({dtype, 0}))});
+  }
+
+  Value compute_reduction(const Node& node, const Request& at) {
+    Stage& stage = *at.stage;
+    const Labelled form = labelled(graph_, node);
+    const bool is_first = residents_.emplace(&stage, &node).second;
+    stage.kind = Stage::Kind::Reduce;
+    Indices labels = at.indices;
+    for (int label = node.type.rank(); label < std::ssize(form.extents); ++label) {
+      if (is_first) stage.axes.push_back({form.extents[label]});
+      labels.push_back(Index::variable(stage.parallel + label - node.type.rank(), form.extents[label]));
+    }
+    std::vector<ValueId> terms;
+    for (size_t slot = 0; slot < node.operands.size(); ++slot) {
+      terms.push_back(request(node.operands[slot], stage, form.pick(slot, labels), true));
+    }
+    if (terms.size() == 2) terms = {append(stage, map_value(ScalarOp::Mul, node.type.dtype, terms))};
+    if (is_positional(form.reduction)) {
+      terms.push_back(append(stage, {.kind = Kind::Iota, .dtype = node.type.dtype, .indices = {labels.back()}}));
+    }
+    return {.kind = Kind::Accumulate, .dtype = node.type.dtype, .operands = terms, .reduction = form.reduction};
+  }
+
+  const Graph& graph_;
+  const ScheduleOptions& options_;
+  Tensors& tensors_;
+  std::vector<NodeState> nodes_;
+  std::vector<int> uses_;
+  std::vector<InlineCost> costs_;
+  std::deque<std::variant<Stage, Call>> reversed_steps_;
+  std::unordered_map<const Stage*, const Node*> residents_;  ///< The first reduction in each stage.
+};
+
+}  // namespace
+
+Stages build_stages(const Graph& graph, const Job& job, const ScheduleOptions& options, Tensors& tensors) {
+  return StageBuilder(graph, job, options, tensors).build();
+}
+
+}  // namespace tjit

@@ -1,0 +1,161 @@
+#include "core/schedule/choose_tiles.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/schedule/access_pattern.hpp"
+#include "core/schedule/footprint.hpp"
+#include "core/schedule/map_axes.hpp"
+#include "core/support/math.hpp"
+
+namespace tjit::tile {
+namespace {
+
+constexpr int64_t kManyItems = 128;
+constexpr int64_t kFirstLevelCache = 32 << 10;
+
+const Stage& heaviest_stage(const Kernel& kernel) { return *std::ranges::max_element(kernel.stages, {}, &Stage::work); }
+
+/// Puts last the axes along which a reduction reads the same panel again, so that consecutive items share it.
+void order_grid(Kernel& kernel, const Tensors& tensors) {
+  std::vector<bool> shares_panel(kernel.grid.size());
+  const Stage& heaviest = heaviest_stage(kernel);
+  if (heaviest.kind != Stage::Kind::Reduce) return;
+  for (const AccessPattern& access : access_patterns(heaviest, tensors, heaviest.lanes)) {
+    for (int axis = 0; axis < heaviest.parallel && panel_reuse(heaviest, access) > 1; ++axis) {
+      if (heaviest.axes[axis].grid >= 0 && !holds(access.varies, axis)) shares_panel[heaviest.axes[axis].grid] = true;
+    }
+  }
+  std::vector<int> order(kernel.grid.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_partition(order, [&](int axis) { return !shares_panel[axis]; });
+  const std::vector<GridAxis> old = kernel.grid;
+  for (size_t position = 0; position < order.size(); ++position) kernel.grid[position] = old[order[position]];
+  for (Stage& stage : kernel.stages) {
+    for (Axis& axis : stage.axes) {
+      if (axis.grid >= 0) axis.grid = static_cast<int>(std::ranges::find(order, axis.grid) - order.begin());
+    }
+  }
+}
+
+class TileSizer {
+ public:
+  TileSizer(Kernel& kernel, const Tensors& tensors, const Target& target)
+      : kernel_(kernel), tensors_(tensors), target_(target), work_(work_of(kernel)) {
+    for (int axis = 0; axis < std::ssize(kernel.grid); ++axis) kernel.grid[axis].tile = least_tile(kernel, axis);
+  }
+
+  void size_for_simd() {
+    const int64_t cache = target_.cache_bytes;
+    for (int grid = 0; grid < std::ssize(kernel_.grid); ++grid) {
+      constexpr int64_t kTilePerHalo = 8;
+      grow(grid, cache / 2, [&] { return kernel_.grid[grid].tile < kTilePerHalo * widest_halo(grid); });
+    }
+    const Stage& heaviest = heaviest_stage(kernel_);
+    const int lane_grid = heaviest.lane_axis < 0 ? -1 : heaviest.axes[heaviest.lane_axis].grid;
+    if (lane_grid >= 0 && reread_bytes(kernel_) > 0) {
+      // The wider a product's panel, the fewer times its other operand is streamed past.
+      grow(lane_grid, cache / 4, [&] {
+        return kernel_.items() >= 4 * kManyItems && reread_bytes(kernel_) <= static_cast<double>(cache) / 6;
+      });
+    }
+    for (int grid = static_cast<int>(kernel_.grid.size()); grid-- > 0;) {
+      grow(grid, kFirstLevelCache, [&] {
+        const double each = work_ / static_cast<double>(kernel_.items());
+        return each < (kernel_.items() > kManyItems ? 1 << 15 : 1 << 12);
+      });
+    }
+    if (kernel_.grid.empty()) return;
+    const bool rereads_from_afar = reread_bytes(kernel_) > static_cast<double>(cache) * 0.6 && lane_grid < 0;
+    grow(static_cast<int>(kernel_.grid.size()) - 1, rereads_from_afar ? 4 * cache : cache / 4, [&] {
+      constexpr int64_t kRowsPerReread = 48;
+      return kernel_.items() > kManyItems && kernel_.grid.back().tile < kRowsPerReread &&
+             reread_bytes(kernel_) > kFirstLevelCache;
+    });
+  }
+
+  void size_for_simt() {
+    const Stage& heaviest = heaviest_stage(kernel_);
+    const auto wants_more = [&] {
+      return kernel_.items() > target_.max_items || std::ranges::any_of(kernel_.stages, [&](const Stage& stage) {
+               return stage.work() * 16 >= heaviest.work() && busy_threads(stage) < kGroupThreads;
+             });
+    };
+    const int64_t room = target_.cache_bytes * 3 / 4;
+    if (heaviest.lane_axis >= 0 && heaviest.axes[heaviest.lane_axis].grid >= 0)
+      grow(heaviest.axes[heaviest.lane_axis].grid, room, wants_more);
+    for (int grid = static_cast<int>(kernel_.grid.size()); grid-- > 0;) grow(grid, room, wants_more);
+  }
+
+ private:
+  /// Doubles a tile while that is wanted, and the local tensors stay within `room`.
+  template <class Wanted>
+  void grow(int grid, int64_t room, const Wanted& is_wanted) {
+    GridAxis& axis = kernel_.grid[grid];
+    while (axis.tile < axis.extent && is_wanted()) {
+      const int64_t old = axis.tile;
+      axis.tile = std::min(2 * old, round_up(axis.extent, least_tile(kernel_, grid)));
+      if (local_bytes(kernel_, tensors_) <= room) continue;
+      axis.tile = old;
+      return;
+    }
+  }
+
+  int64_t widest_halo(int grid) const {
+    int64_t widest = 0;
+    for (const Stage& stage : kernel_.stages) {
+      const Range halo = stage.axes[stage.axis_on(grid)].halo.value_or(Range{});
+      widest = std::max(widest, halo.high - halo.low);
+    }
+    return widest;
+  }
+
+  int64_t busy_threads(const Stage& stage) const {
+    int64_t threads = stage.lanes;
+    for (int axis = 0; axis < stage.parallel; ++axis)
+      threads *= tile_extent(kernel_, stage.axes[axis]) / stage.axes[axis].unroll;
+    return threads;
+  }
+
+  Kernel& kernel_;
+  const Tensors& tensors_;
+  const Target& target_;
+  double work_;
+};
+
+void frame_local(const Kernel& kernel, const Stage& stage, const Store& store, Tensor& tensor, const Target& target) {
+  tensor.local_shape = tile_shape(kernel, stage, store, tensor);
+  tensor.local_origin = Indices(store.indices.size());
+  for (size_t dimension = 0; dimension < store.indices.size(); ++dimension) {
+    const int variable = store.indices[dimension].as_variable();
+    if (variable < 0 || stage.axes[variable].grid < 0) continue;
+    const Axis& axis = stage.axes[variable];
+    tensor.local_origin[dimension] =
+        kernel.tile_number(axis.grid) * kernel.grid[axis.grid].tile + axis.halo.value_or(Range{}).low;
+  }
+  // Long rows start on a cache line, and not all in the same cache set.
+  constexpr int64_t kLine = 16;
+  if (target.is_simt() || tensor.local_shape.empty() || tensor.local_shape.back() < 4 * kLine) return;
+  if (store.indices.back().as_variable() < 0) return;
+  int64_t& row = tensor.local_shape.back();
+  row = round_up(row, kLine);
+  if (row % (kLine * kLine) == 0) row += kLine;
+}
+
+}  // namespace
+
+void choose_tiles(Kernel& kernel, Tensors& tensors, const Target& target) {
+  if (target.is_simt()) {
+    TileSizer(kernel, tensors, target).size_for_simt();
+  } else {
+    order_grid(kernel, tensors);
+    TileSizer(kernel, tensors, target).size_for_simd();
+  }
+  for (const Stage& stage : kernel.stages) {
+    for (const Store& store : stage.stores) {
+      if (tensors[store.tensor].is_local) frame_local(kernel, stage, store, tensors[store.tensor], target);
+    }
+  }
+}
+
+}  // namespace tjit::tile

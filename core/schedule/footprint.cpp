@@ -1,0 +1,70 @@
+#include "core/schedule/footprint.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace tjit::tile {
+
+int64_t least_tile(const Kernel& kernel, int grid_axis) {
+  int64_t tile = 1;
+  for (const Stage& stage : kernel.stages) {
+    if (const int axis = stage.axis_on(grid_axis); axis >= 0) tile = std::lcm(tile, stage.step(axis));
+  }
+  return tile;
+}
+
+int64_t tile_extent(const Kernel& kernel, const Axis& axis) {
+  if (axis.grid < 0) return axis.extent;
+  const int64_t tile = kernel.grid[axis.grid].tile;
+  return axis.halo ? tile + axis.halo->high - axis.halo->low : std::min(tile, axis.extent);
+}
+
+Shape tile_shape(const Kernel& kernel, const Stage& stage, const Store& store, const Tensor& tensor) {
+  Shape shape = tensor.type.shape;
+  for (size_t dimension = 0; dimension < shape.size(); ++dimension) {
+    const int axis = store.indices[dimension].as_variable();
+    if (axis >= 0 && axis < stage.rank()) shape[dimension] = tile_extent(kernel, stage.axes[axis]);
+  }
+  return shape;
+}
+
+int64_t local_bytes(const Kernel& kernel, const Tensors& tensors) {
+  constexpr int64_t kAlignment = 64;
+  int64_t bytes = 0;
+  for (const Stage& stage : kernel.stages) {
+    for (const Store& store : stage.stores) {
+      const Tensor& tensor = tensors[store.tensor];
+      if (tensor.is_local)
+        bytes += element_count(tile_shape(kernel, stage, store, tensor)) * bytes_of(tensor.type.dtype) + kAlignment;
+    }
+  }
+  return bytes;
+}
+
+double reread_bytes(const Kernel& kernel) {
+  double total = 0;
+  for (const Stage& stage : kernel.stages) {
+    if (stage.kind != Stage::Kind::Reduce) continue;
+    const std::vector<AxisSet> varies = dependences(stage);
+    for (size_t id = 0; id < stage.values.size(); ++id) {
+      if (!stage.values[id].is(Value::Kind::Load)) continue;
+      double bytes = bytes_of(stage.values[id].dtype);
+      bool is_reread = false;
+      for (int position = 0; position < stage.rank(); ++position) {
+        const Axis& axis = stage.axes[position];
+        if (holds(varies[id], position)) bytes *= static_cast<double>(tile_extent(kernel, axis));
+        is_reread |= !holds(varies[id], position) && tile_extent(kernel, axis) < axis.extent;
+      }
+      total += is_reread ? bytes : 0;
+    }
+  }
+  return total;
+}
+
+double work_of(const Kernel& kernel) {
+  double work = 0;
+  for (const Stage& stage : kernel.stages) work += stage.work();
+  return work;
+}
+
+}  // namespace tjit::tile

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "core/schedule/tile.hpp"
+
+/// What one tile of a kernel takes, at the tile sizes that its grid has now.
+namespace tjit::tile {
+
+/// The least size of a tile along a grid axis: a whole number of every stage's steps.
+int64_t least_tile(const Kernel& kernel, int grid_axis);
+/// The elements along a stage's axis that one tile covers, at most.
+int64_t tile_extent(const Kernel& kernel, const Axis& axis);
+/// The part of a tensor that a store covers in one tile.
+Shape tile_shape(const Kernel& kernel, const Stage& stage, const Store& store, const Tensor& tensor);
+/// Of the local tensors together.
+int64_t local_bytes(const Kernel& kernel, const Tensors& tensors);
+/// What the reductions read that the next tile along some axis reads again.
+double reread_bytes(const Kernel& kernel);
+double work_of(const Kernel& kernel);
+
+}  // namespace tjit::tile

@@ -1,0 +1,111 @@
+#include "core/schedule/inlining_policy.hpp"
+
+#include <algorithm>
+
+#include "core/graph/computation.hpp"
+#include "core/schedule/restructure.hpp"
+
+namespace tjit {
+namespace {
+
+/// These bound a stage, so that compile time grows in step with the graph.
+constexpr size_t kMostValues = 192;
+constexpr int64_t kMostAtoms = 48;
+/// Work that is the same for every element is done once a tile, where this much is unnoticeable.
+constexpr int kUniformCost = 48;
+
+bool uses_axis(const Request& request, int axis) {
+  return std::ranges::any_of(request.indices, [&](const Index& index) { return index.uses(axis); });
+}
+
+double evaluations(const Request& request) {
+  return request.stage->points(request.is_in_loop ? ~tile::AxisSet{0} : ~request.stage->serial_axes());
+}
+
+/// How many of the evaluations are one and the same, because they differ only along tiny axes, which are unrolled.
+double shared_by_unrolling(const Request& request) {
+  int64_t copies = 1;
+  for (int axis = 0; axis < request.stage->parallel; ++axis) {
+    const int64_t extent = request.stage->axes[axis].extent;
+    if (extent <= kTinyExtent && copies * extent <= kTinyExtent && !uses_axis(request, axis)) copies *= extent;
+  }
+  return static_cast<double>(copies);
+}
+
+bool is_tangled(const Request& request) {
+  return std::ranges::any_of(request.indices, [](const Index& index) { return index.complexity() > kMostAtoms; });
+}
+
+/// Whether splitting the stage's axes can make the index affine.
+bool can_be_affine(const Index& index) {
+  bool can = true;
+  index.for_each_atom([&](const Atom& atom) {
+    if (atom.kind == Atom::Kind::Variable) {
+      can &= atom.id < tile::kFirstDynamic;
+    } else {
+      const bool divides = atom.kind == Atom::Kind::Quotient || atom.kind == Atom::Kind::Remainder;
+      can &= divides && atom.left.complexity() <= 2 && atom.left.terms().size() == 1 && atom.left.constant() == 0 &&
+             atom.left.terms()[0].factor == 1 && (atom.left.range().high + 1) % atom.right.constant() == 0;
+    }
+  });
+  return can;
+}
+
+bool has_same_loops(const Graph& graph, const Node& a, const Node& b) {
+  const Labelled first = labelled(graph, a);
+  const Labelled second = labelled(graph, b);
+  return a.type.rank() == b.type.rank() && first.extents == second.extents && first.labels == second.labels;
+}
+
+}  // namespace
+
+Verdict judge_elementwise(const Graph& graph, const Node& node, InlineCost cost, const std::vector<Request>& requests) {
+  if (std::ranges::any_of(requests, is_tangled)) return {false, "its users' index arithmetic has grown too long"};
+  const auto is_full = [&](size_t limit) {
+    return std::ranges::any_of(requests, [&](const Request& request) { return request.stage->values.size() > limit; });
+  };
+  const bool is_free = node.is<op::View>() || is_free_cast(graph, node);
+  if (is_full(is_free ? 4 * kMostValues : kMostValues)) return {false, "the kernel that uses it is full"};
+  if (is_free) return {true, "it only changes how elements are read"};
+
+  double repeats = 0;
+  for (const Request& request : requests) {
+    const bool is_uniform =
+        cost.operations <= kUniformCost && std::ranges::all_of(request.indices, &Index::is_constant);
+    if (cost.ends_reduction || !is_uniform) {
+      repeats += evaluations(request) / (cost.ends_reduction ? 1 : shared_by_unrolling(request));
+    }
+  }
+  repeats = repeats / static_cast<double>(node.type.size()) - 1;
+  if (cost.ends_reduction && (requests.size() > 1 || repeats > 0)) {
+    return {false, "it comes from a reduction and is read more than once"};
+  }
+  if (repeats <= 0) return {true, "each element is needed once"};
+  if (repeats * cost.operations <= kStoreCost) return {true, "it is cheaper to recompute than to store"};
+  return {false, "it is read too often to recompute"};
+}
+
+Verdict judge_reduction(const Graph& graph, const Node& node, const std::vector<Request>& requests,
+                        const Node* resident) {
+  const Request& request = requests[0];
+  const tile::Stage::Kind kind = request.stage->kind;
+  if (requests.size() > 1 || evaluations(request) > static_cast<double>(node.type.size())) {
+    return {false, "it is a reduction that is read more than once"};
+  }
+  if (request.is_in_loop || kind == tile::Stage::Kind::Scan || kind == tile::Stage::Kind::Scatter) {
+    return {false, "it is a reduction that feeds another loop"};
+  }
+  if (!std::ranges::all_of(request.indices, can_be_affine) ||
+      !Region::inside(request.indices, node.type.shape).is_everywhere()) {
+    return {false, "it is a reduction that is read out of order"};
+  }
+  const auto is_accumulator = [](const tile::Value& value) { return value.is(tile::Value::Kind::Accumulate); };
+  const auto residents = std::ranges::count_if(request.stage->values, is_accumulator);
+  if (resident != nullptr &&
+      (!has_same_loops(graph, node, *resident) || residents >= (node.is<op::Contract>() ? 2 : 4))) {
+    return {false, "its user already holds another reduction"};
+  }
+  return {true, "its one user runs as the end of the reduction"};
+}
+
+}  // namespace tjit

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "core/schedule/tile.hpp"
+
+namespace tjit::tile {
+
+/// Drops axes of one element, splits those that an index divides, and joins short ones that memory runs straight
+/// across.
+Stage normalise_axes(Stage stage, const Tensors& tensors);
+
+}  // namespace tjit::tile

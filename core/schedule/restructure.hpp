@@ -1,0 +1,28 @@
+#pragma once
+
+#include "core/graph/computation.hpp"
+#include "core/target/target.hpp"
+
+/// Rewrites of a simplified graph into the forms that schedule well. They may regroup or rescale a reduction, by its
+/// shape and the target alone, and change nothing else. Each leaves work for the simplifier.
+namespace tjit {
+
+/// An axis this short is unrolled, and not looped over.
+constexpr int64_t kTinyExtent = 4;
+
+/// Spells out tiny reductions as arithmetic, and joins of a few parts as selects, so that they fuse like any map.
+Computation expand_small(const Computation& computation);
+
+/// Cuts long reductions, scans and scatters into pieces that run in parallel and keep rounding errors from drifting.
+Computation split_long(const Computation& computation, const Target& target);
+
+/// Divides a product with a softmax by the row sums afterwards, when there is less to divide; and makes the zeros that
+/// a fixed mask puts in a softmax explicit, so that they can be skipped.
+Computation streamline_softmax(const Computation& computation);
+
+/// Whether the target's matrix library should take this contraction.
+bool suits_matmul_library(const Graph& graph, const Node& node, const Target& target);
+/// Brings each such contraction to the form [batch, m, k] @ [batch, k, n].
+Computation shape_for_matmul_library(const Computation& computation, const Target& target);
+
+}  // namespace tjit

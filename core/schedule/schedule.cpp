@@ -1,0 +1,59 @@
+#include "core/schedule/schedule.hpp"
+
+#include "core/schedule/choose_tiles.hpp"
+#include "core/schedule/finish_kernel.hpp"
+#include "core/schedule/fuse_stages.hpp"
+#include "core/schedule/map_axes.hpp"
+#include "core/schedule/normalise_axes.hpp"
+#include "core/schedule/skip_masked.hpp"
+
+namespace tjit {
+namespace {
+
+using namespace tile;
+
+template <class Visit>
+void for_each_kernel(std::vector<Step>& steps, const Visit& visit) {
+  for (Step& step : steps) {
+    if (auto* kernel = std::get_if<Kernel>(&step)) visit(*kernel);
+  }
+}
+
+}  // namespace
+
+void Scheduler::lay_out(Kernel& kernel) const {
+  kernel.stages[0] = normalise_axes(std::move(kernel.stages[0]), tensors_);
+  map_axes(kernel.stages[0], tensors_, options_.target);
+  give_grid(kernel);
+}
+
+Schedule Scheduler::schedule(const Job& job, const std::vector<Update>& updates) {
+  const Target& target = options_.target;
+  auto [steps, decisions] = build_stages(graph_, job, options_, tensors_);
+  for_each_kernel(steps, [&](Kernel& kernel) { lay_out(kernel); });
+  if (options_.fuses) steps = fuse_stages(std::move(steps), tensors_, target);
+  for_each_kernel(steps, [&](Kernel& kernel) {
+    merge_stages(kernel, tensors_, target);
+    choose_tiles(kernel, tensors_, target);
+    if (!options_.fuses || target.is_simt()) return;
+    skip_masked(kernel, tensors_);
+    pack_operands(kernel, tensors_, options_, preparation_);
+  });
+  std::vector<Update> swaps = update_in_place(steps, tensors_, updates);
+  for_each_kernel(steps, [&](Kernel& kernel) { finish_kernel(kernel, tensors_); });
+  return {std::move(steps), std::move(swaps), std::move(decisions)};
+}
+
+Schedule Scheduler::preparation() {
+  Schedule result;
+  for (const Stage& stage : preparation_.stages) {
+    Kernel kernel{.stages = {stage}};
+    lay_out(kernel);
+    choose_tiles(kernel, tensors_, options_.target);
+    finish_kernel(kernel, tensors_);
+    result.steps.emplace_back(std::move(kernel));
+  }
+  return result;
+}
+
+}  // namespace tjit
