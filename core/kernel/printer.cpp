@@ -89,7 +89,7 @@ class Printer {
     const Instruction& instruction = function_.instructions[reg];
     if (instruction.opcode == Opcode::Argument) return fmt::format("s{}", instruction.number);
     if (instruction.opcode != Opcode::Constant)
-      return fmt::format("{}{}", instruction.opcode == Opcode::Loop ? 'i' : 'v', reg);
+      return fmt::format("{}{}", instruction.opcode == Opcode::Loop ? 'n' : 'v', reg);
     if (!instruction.type.is_vector()) return literal(instruction.constant);
     return dialect_.spell(
         {{Opcode::Splat, instruction.type}, {literal(instruction.constant)}, {{instruction.type.dtype}}, {}}, prelude_);
