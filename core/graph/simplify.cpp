@@ -38,6 +38,11 @@ bool is_modest(const Index& index) {
   return index.range().within(-kLargestFoldedIndex, kLargestFoldedIndex) && index.complexity() <= kMostAtoms;
 }
 
+bool is_spread_padding(const Node& source, const Node& view) {
+  return !source.as<op::View>()->region.is_everywhere() &&
+         view.type.size() / kReadsToStorePadding >= source.type.size();
+}
+
 /// Whether every value of `from` survives a cast to `to`.
 bool is_lossless(DType from, DType to) {
   if (is_float(from)) return is_float(to) && bytes_of(to) > bytes_of(from);
@@ -186,7 +191,8 @@ class Simplifier {
     }
     const Node& source = at(node.operands[0]);
     if (op.region.is_empty() || source.type.size() == 0) return zeros(node.type);
-    if (const auto* inner = source.as<op::View>(); inner != nullptr && source.operands.size() == 1) {
+    if (const auto* inner = source.as<op::View>();
+        inner != nullptr && source.operands.size() == 1 && !is_spread_padding(source, node)) {
       op::View composed{substitute(inner->indices, op.indices), inner->region.substitute(op.indices)};
       composed.region.intersect(op.region);
       if (is_simple(composed.indices) && is_simple(composed.region.bounds())) {

@@ -66,18 +66,33 @@ Reg ArrayAccess::load_strided(const Index& start, int64_t stride, const ActiveLa
   return mask == kNone ? picked : b_.select(mask, picked, zeros(lanes));
 }
 
-/// Reads a square block by rows, and swaps its off-diagonal quarters at each scale. The neighbours share all of it.
+/// Swaps the block's off-diagonal quarters, at each scale up to `scale`.
+Reg ArrayAccess::transposed(const std::function<Reg(int)>& row, int number, int scale) {
+  if (scale == 0) return row(number);
+  const int lanes = indexer_.lanes();
+  const int half = number & scale;
+  return b_.shuffle(transposed(row, number - half, scale / 2), transposed(row, number - half + scale, scale / 2),
+                    [&](int lane) { return ((lane & scale) != 0 ? lanes : 0) + (lane & ~scale) + half; });
+}
+
 Reg ArrayAccess::load_transposed(const Index& start, int64_t stride, int rows, Neighbours neighbours) {
   const int lanes = indexer_.lanes();
   const int column = neighbours.position % lanes;
   const int columns = neighbours.count - (neighbours.position - column);
-  const std::function<Reg(int, int)> swapped = [&](int row, int scale) {
-    if (scale == 0) return row < rows ? read(start - column + row * stride, lanes, {0, columns}) : zeros(lanes);
-    const int half = row & scale;
-    return b_.shuffle(swapped(row - half, scale / 2), swapped(row - half + scale, scale / 2),
-                      [&](int lane) { return ((lane & scale) != 0 ? lanes : 0) + (lane & ~scale) + half; });
+  const auto row = [&](int number) {
+    return number < rows ? read(start - column + number * stride, lanes, {0, columns}) : zeros(lanes);
   };
-  return swapped(column, lanes / 2);
+  return transposed(row, column, lanes / 2);
+}
+
+void ArrayAccess::store_transposed(const Index& start, int64_t stride, const std::vector<Reg>& values, int count) {
+  const int lanes = indexer_.lanes();
+  for (int first = 0; first < std::ssize(values); first += lanes) {
+    const int columns = std::min(static_cast<int>(values.size()) - first, lanes);
+    const auto column = [&](int number) { return values[first + number % columns]; };
+    for (int row = 0; row < count; ++row)
+      write(start + first + row * stride, transposed(column, row, lanes / 2), {0, columns});
+  }
 }
 
 bool ArrayAccess::is_aligned_quad(const Index& start, int count) const {
@@ -98,7 +113,7 @@ Reg ArrayAccess::load(const Index& position, const ActiveLanes& active, Neighbou
   if (stride == 0 && !has_vector_mask) return read(position, 1, {0, 1, active.condition});
   if (stride && !has_vector_mask && std::abs(*stride) <= tile::kLongestShuffledStride)
     return load_strided(first_lane(position), *stride, active);
-  if (stride && is_unmasked && neighbours.count > 2)
+  if (stride && is_unmasked && neighbours.count >= tile::kFewestTransposed)
     return load_transposed(first_lane(position), *stride, active.end, neighbours);
   Instruction gather = access(Opcode::Load, position, lanes, indexer_.mask(active, lanes));
   gather.operands[0] = b_.splat(gather.operands[0], lanes);
@@ -132,6 +147,9 @@ void ArrayAccess::store(const Index& position, std::vector<Reg> values, int coun
   const std::optional<int64_t> stride = lane_stride(position);
   if (stride > 1 && stride == std::ssize(values) && stride <= tile::kLongestShuffledStride) {
     return store_interleaved(first_lane(position), std::ssize(values), values, count);
+  }
+  if (stride && std::abs(*stride) > 1 && std::ssize(values) >= tile::kFewestTransposed) {
+    return store_transposed(first_lane(position), *stride, values, count);
   }
   for (int64_t next = 0; next < std::ssize(values); ++next) {
     write((stride == 1 ? first_lane(position) : position) + next, values[next], {0, count});

@@ -31,6 +31,7 @@ class ArrayAccess {
   Reg reload(const Index& position, int count);
   /// Stores the first `count` lanes of each value, the first at `position` and each next one an element further on.
   void store(const Index& position, std::vector<Reg> values, int count);
+  void prefetch(const Index& position) { b_.effect(access(Opcode::Prefetch, position, 1, kNone)); }
 
  private:
   /// The distance between lanes, if it is regular.
@@ -41,9 +42,12 @@ class ArrayAccess {
   Reg zeros(int lanes);
   /// A vector whose lane `l` is element `source(l)` of `vectors` laid end to end, or anything if that is negative.
   Reg permute(const std::vector<Reg>& vectors, const std::function<int64_t(int)>& source);
+  /// One row of the transpose of a square block. The other rows share most of the work.
+  Reg transposed(const std::function<Reg(int)>& row, int number, int scale);
   Reg load_strided(const Index& start, int64_t stride, const ActiveLanes& active);
   Reg load_transposed(const Index& start, int64_t stride, int rows, Neighbours neighbours);
   void store_interleaved(const Index& start, int64_t stride, const std::vector<Reg>& values, int count);
+  void store_transposed(const Index& start, int64_t stride, const std::vector<Reg>& values, int count);
   bool is_aligned_quad(const Index& start, int count) const;
 
   Builder& b_;

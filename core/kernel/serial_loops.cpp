@@ -33,6 +33,7 @@ class SerialLoops {
   void run(size_t depth, const Accumulators& accumulators) {
     if (depth == loops_.size()) {
       StageBody body(context_, patch_);
+      body.prefetch();
       accumulators.add(body, valid_);
       if (stage_.kind != StageKind::Reduce) body.store();
       return;

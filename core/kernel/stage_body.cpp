@@ -161,6 +161,16 @@ void StageBody::store(const tile::Store& store, AxisSet axes) {
   }
 }
 
+void StageBody::prefetch() {
+  for (const auto& [tensor, position] : context_.stage.prefetches) {
+    // Along an axis that picks a panel or a slice, all the copies would ask for the same.
+    AxisSet axes = 0;
+    for (int axis = 0; axis < context_.stage.rank(); ++axis)
+      axes |= position.factor_of(axis) != 0 ? AxisSet{1} << axis : 0;
+    for (const Copy& copy : copies(axes)) array(tensor).prefetch(at(position, copy).substitute(kLane, 0));
+  }
+}
+
 void StageBody::store() {
   const tile::Stage& stage = context_.stage;
   const AxisSet axes = ~stage.serial_axes();

@@ -54,6 +54,7 @@ class StageBody {
   void set(tile::ValueId id, const Copy& copy, Reg reg) { known_[key(id, copy)] = reg; }
   /// Does the stage's stores, after all of its loads.
   void store();
+  void prefetch();
 
  private:
   int copies_along(int axis) const;

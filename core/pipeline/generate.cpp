@@ -28,7 +28,7 @@ plan::Plan generate(const Program& program, const Target& target, const Dialect&
   if (options.optimise) {
     graph = streamline_softmax(graph);
     graph = shape_for_matmul_library(graph, target);
-    graph = split_long(graph, target);
+    graph = split_long(separate_padding(graph), target);
     graph = simplify(expand_small(simplify(graph)));
     // From here on nothing changes how an element is rounded.
     graph = form_multiply_adds(graph);

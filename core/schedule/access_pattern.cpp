@@ -29,6 +29,7 @@ std::vector<AccessPattern> access_patterns(const Stage& stage, const Tensors& te
     const Index position = address(tensors[tensor], indices);
     AccessPattern pattern{value, tensors[tensor].type.dtype, dependence(position, varies)};
     AxisSet scattered = 0;
+    pattern.is_fixed = tensors[tensor].is_fixed;
     const auto note_dynamic = [&](const Atom& atom) {
       if (atom.id < kFirstDynamic) return;
       pattern.is_dynamic = true;

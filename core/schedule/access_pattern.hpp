@@ -9,6 +9,8 @@ namespace tjit::tile {
 
 /// Lanes this close together are read as whole vectors and then picked apart, and written the other way round.
 constexpr int64_t kLongestShuffledStride = 4;
+/// From this many unrolled copies on, transposing a block in registers beats moving each lane on its own.
+constexpr int kFewestTransposed = 3;
 
 /// How a load or a store moves through memory as a stage's axes advance.
 struct AccessPattern {
@@ -17,6 +19,7 @@ struct AccessPattern {
   AxisSet varies = 0;
   AxisSet masked = 0;  ///< The axes that its region depends on.
   bool is_dynamic = false;
+  bool is_fixed = false;
   /// Along each axis, the distance in elements between the lanes of a vector, if it is regular.
   std::vector<std::optional<int64_t>> strides;
 

@@ -82,13 +82,17 @@ int64_t shared_items(const Kernel& kernel, const Stage& stage) {
 
 void finish_kernel(Kernel& kernel, const Tensors& tensors) {
   kernel.arrays = collect_arrays(kernel, tensors);
+  const auto rebase = [&](TensorId& tensor, const Index& position) {
+    const auto array = std::ranges::find_if(
+        kernel.arrays, [&](const Array& known) { return is_same_memory(tensors, known.tensor, tensor); });
+    tensor = static_cast<int>(array - kernel.arrays.begin());
+    return position - array->offset;
+  };
   for (Stage& stage : kernel.stages) {
     for_each_access(stage, [&](TensorId& tensor, Indices& indices, bool) {
-      const auto array = std::ranges::find_if(
-          kernel.arrays, [&](const Array& known) { return is_same_memory(tensors, known.tensor, tensor); });
-      indices = {flat_position(tensors[tensor], indices) - array->offset};
-      tensor = static_cast<int>(array - kernel.arrays.begin());
+      indices = {rebase(tensor, flat_position(tensors[tensor], indices))};
     });
+    for (auto& [tensor, position] : stage.prefetches) position = rebase(tensor, position);
   }
   place_in_scratch(kernel, tensors);
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/graph/computation.hpp"
+#include "core/graph/simplify.hpp"
 #include "core/schedule/restructure.hpp"
 
 namespace tjit {
@@ -66,6 +66,13 @@ Verdict judge_elementwise(const Graph& graph, const Node& node, InlineCost cost,
   };
   const bool is_free = node.is<op::View>() || is_free_cast(graph, node);
   if (is_full(is_free ? 4 * kMostValues : kMostValues)) return {false, "the kernel that uses it is full"};
+  const auto is_read_often = [&](const Request& request) {
+    return request.is_in_loop && evaluations(request) >= kReadsToStorePadding * static_cast<double>(node.type.size());
+  };
+  if (node.is<op::View>() && !node.as<op::View>()->region.is_everywhere() &&
+      std::ranges::any_of(requests, is_read_often)) {
+    return {false, "storing its padding once is cheaper than testing for it at each read"};
+  }
   if (is_free) return {true, "it only changes how elements are read"};
 
   double repeats = 0;

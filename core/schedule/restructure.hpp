@@ -20,6 +20,9 @@ Computation split_long(const Computation& computation, const Target& target);
 /// a fixed mask puts in a softmax explicit, so that they can be skipped.
 Computation streamline_softmax(const Computation& computation);
 
+/// Gives overlapping windows a padded copy to read, so that they need no masks.
+Computation separate_padding(const Computation& computation);
+
 /// Whether the target's matrix library should take this contraction.
 bool suits_matmul_library(const Graph& graph, const Node& node, const Target& target);
 /// Brings each such contraction to the form [batch, m, k] @ [batch, k, n].

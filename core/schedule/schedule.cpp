@@ -5,6 +5,7 @@
 #include "core/schedule/fuse_stages.hpp"
 #include "core/schedule/map_axes.hpp"
 #include "core/schedule/normalise_axes.hpp"
+#include "core/schedule/plan_prefetches.hpp"
 #include "core/schedule/skip_masked.hpp"
 
 namespace tjit {
@@ -38,6 +39,7 @@ Schedule Scheduler::schedule(const Job& job, const std::vector<Update>& updates)
     if (!options_.fuses || target.is_simt()) return;
     skip_masked(kernel, tensors_);
     pack_operands(kernel, tensors_, options_, preparation_);
+    plan_prefetches(kernel, tensors_, target);
   });
   std::vector<Update> swaps = update_in_place(steps, tensors_, updates);
   for_each_kernel(steps, [&](Kernel& kernel) { finish_kernel(kernel, tensors_); });

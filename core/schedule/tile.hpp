@@ -71,6 +71,12 @@ struct Store {
   bool adds = false;
 };
 
+/// An element that will soon be read. Its position is in the tensor as a whole, and need not be inside it.
+struct Prefetch {
+  TensorId tensor = -1;
+  Index position;
+};
+
 struct Axis {
   int64_t extent = 1;
   int unroll = 1;  ///< Copies of the body along it, which share what they can.
@@ -100,6 +106,7 @@ struct Stage {
   std::vector<Value> values;
   std::vector<Store> stores;
   std::vector<int> origins;
+  std::vector<Prefetch> prefetches;  ///< Made in the innermost loop.
 
   int rank() const { return static_cast<int>(axes.size()); }
   bool is_serial(int axis) const { return axis >= parallel; }

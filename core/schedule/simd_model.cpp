@@ -1,0 +1,160 @@
+#include "core/schedule/simd_model.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/support/math.hpp"
+
+namespace tjit::tile {
+namespace {
+
+using Kind = Value::Kind;
+
+constexpr double kLatency = 4;
+constexpr double kLineBytes = 64;
+
+double instructions_for(const Stage& stage, ValueId id) {
+  const Value& value = stage.values[id];
+  if (value.is(Kind::Accumulate)) return is_positional(value.reduction) ? 5 : info(combiner_of(value.reduction)).cost;
+  if (value.is(Kind::Iota) || value.is(Kind::Mask)) return 2;
+  if (!value.is(Kind::Map)) return 0;
+  if (value.is(ScalarOp::Cast) && carrier_of(stage.values[value.operands[0]].dtype) == value.dtype) return 0;
+  const auto sums_it = [&](const Value& user) {
+    return user.is(Kind::Accumulate) && user.reduction == Reduction::Sum && user.operands[0] == id;
+  };
+  return value.is(ScalarOp::Mul) && std::ranges::any_of(stage.values, sums_it) ? 0 : info(value.op).cost;
+}
+
+}  // namespace
+
+SimdModel::SimdModel(const Stage& stage, const std::vector<AxisSet>& varies, const Tensors& tensors,
+                     const Target& target)
+    : stage_(stage), varies_(varies), target_(target), accesses_(access_patterns(stage, tensors, stage.lanes)) {
+  for (ValueId id = 0; id < std::ssize(stage.values); ++id) costs_.push_back(instructions_for(stage, id));
+}
+
+int SimdModel::most_unrolling(int axis) const {
+  const int lane_axis = stage_.lane_axis;
+  if (axis == lane_axis || stage_.axes[axis].unroll > 1 || stage_.axes[axis].halo || stage_.kind > Stage::Kind::Reduce)
+    return 1;
+  const bool has_results = stage_.kind == Stage::Kind::Reduce && !stage_.is_serial(axis);
+  int most = has_results && !stage_.is_serial(lane_axis) ? static_cast<int>(kLatency) : 1;
+  for (const AccessPattern& access : accesses_) {
+    if (lane_axis >= 0 && access.strides[lane_axis] != 0 && access.transposing_axis(lane_axis) == axis) return 16;
+    const bool is_shared = has_results && is_in_loop(access.varies) && !holds(access.varies, axis);
+    // Across a reduction's own lanes each copy is a stream from memory, and a prefetcher follows only a few.
+    if (is_shared) most = std::max(most, stage_.is_serial(lane_axis) ? 8 : 16);
+  }
+  return most;
+}
+
+double SimdModel::copies(AxisSet axes) const {
+  double count = 1;
+  for (int axis = 0; axis < stage_.rank(); ++axis) count *= holds(axes, axis) ? stage_.axes[axis].unroll : 1;
+  return count;
+}
+
+/// Of a value that varies along `axes`. Along the others it runs once for each pass through the unrolled body.
+double SimdModel::executions(AxisSet axes, bool is_in_loop) const {
+  if (axes == 0 && !is_in_loop) return 1;
+  double count = 1;
+  for (int axis = 0; axis < (is_in_loop ? stage_.rank() : stage_.parallel); ++axis) {
+    const int64_t vectors = ceil_div(stage_.axes[axis].extent, axis == stage_.lane_axis ? stage_.lanes : 1);
+    count *= static_cast<double>(ceil_div(vectors, holds(axes, axis) ? 1 : stage_.axes[axis].unroll));
+  }
+  return count;
+}
+
+/// A little for each pass, and more for each start of the innermost loop.
+double SimdModel::loop_overhead() const {
+  const int innermost =
+      stage_.is_serial(stage_.lane_axis) || stage_.kind == Stage::Kind::Map ? stage_.lane_axis : stage_.rank() - 1;
+  const int64_t trips = innermost < 0 ? 1 : ceil_div(stage_.axes[innermost].extent, stage_.step(innermost));
+  return passes() * (0.4 + (trips > 1 ? 2 / static_cast<double>(trips) : 0));
+}
+
+/// Of combining the lanes with each other: at the end of a reduction, and throughout a scan.
+double SimdModel::crossing_cost(double operation) const {
+  const double each = std::log2(stage_.lanes) * (1 + operation) + stage_.axes[stage_.lane_axis].unroll;
+  return each * (stage_.kind == Stage::Kind::Scan ? passes() * 0.75 : stage_.points(~stage_.serial_axes()));
+}
+
+double SimdModel::direct_cost(const AccessPattern& access, bool may_transpose) const {
+  const std::optional<int64_t> stride = stage_.lane_axis < 0 ? 0 : access.strides[stage_.lane_axis];
+  if (stride == 1 || (stride == 0 && access.is_store())) return 1;
+  if (stride == 0) return 0.5;
+  const double one_by_one = (access.is_store() ? 3.0 : 2.0) * stage_.lanes;
+  const int partner = access.transposing_axis(stage_.lane_axis);
+  const int64_t unrolled =
+      partner < 0 ? 1 : (may_transpose ? stage_.axes[partner].extent : stage_.axes[partner].unroll);
+  if (stride && std::abs(*stride) <= kLongestShuffledStride && (!access.is_store() || *stride == unrolled)) {
+    return 1 + static_cast<double>(std::abs(*stride));
+  }
+  return unrolled < kFewestTransposed
+             ? one_by_one
+             : 3.0 * stage_.lanes / static_cast<double>(std::min<int64_t>(unrolled, stage_.lanes));
+}
+
+/// A reduction that strides through memory uses only the part of each cache line that its unrolled copies cover.
+double SimdModel::walking_cost(const AccessPattern& access) const {
+  constexpr double kLineFromAfar = 4;
+  const int innermost = stage_.rank() - 1;
+  if (!is_in_loop(access.varies) || stage_.is_serial(stage_.lane_axis) || stage_.axes[innermost].extent < 64) return 0;
+  const double element = bytes_of(access.dtype);
+  if (std::abs(static_cast<double>(access.strides[innermost].value_or(0))) * element < 8 * kLineBytes) return 0;
+  const double covered = copies(access.varies) * (holds(access.varies, stage_.lane_axis) ? stage_.lanes : 1) * element;
+  return kLineFromAfar * (1 + covered / kLineBytes / 4) / copies(access.varies);
+}
+
+double SimdModel::access_cost(const AccessPattern& access) const {
+  const double direct = direct_cost(access, false) + walking_cost(access);
+  const double reuse = access.is_dynamic ? 0 : panel_reuse(stage_, access);
+  if (reuse < 2) return direct;
+  const double panel_bytes =
+      stage_.points(stage_.serial_axes()) * static_cast<double>(stage_.step(stage_.lane_axis) * bytes_of(access.dtype));
+  const double reading = panel_bytes > 0.8 * static_cast<double>(target_.cache_bytes) ? 3 : 1;
+  const double packing = access.is_fixed ? 0 : 1 + direct_cost(access, true);
+  return reading + std::min(packing * copies(~access.varies & ~stage_.serial_axes()) / reuse, direct);
+}
+
+/// Copies of the body run with the lane axis innermost, so a load that the outer ones share stays in a register.
+double SimdModel::operand_registers() const {
+  double held = 0;
+  for (const AccessPattern& access : accesses_) {
+    if (access.is_store() || !is_in_loop(access.varies)) continue;
+    const bool is_shared = copies(~access.varies & ~lane_set()) > 1;
+    held += is_shared ? copies(access.varies & (lane_set() | ~stage_.serial_axes())) : 1;
+  }
+  double temporaries = 0;
+  for (size_t id = 0; id < costs_.size(); ++id) temporaries += is_in_loop(varies_[id]) ? costs_[id] : 0;
+  return held + std::min(temporaries, target_.vector_registers / 2.0) + (target_.has_fma ? 0 : 1);
+}
+
+double SimdModel::cycles() const {
+  constexpr double kMostInstructions = 1200;
+  double arithmetic = 0;
+  double latency = 0;
+  double accumulators = 0;
+  double instructions = 0;
+  for (size_t id = 0; id < costs_.size(); ++id) {
+    const Value& value = stage_.values[id];
+    const AxisSet axes = varies_[id] | (value.is(Kind::Accumulate) ? stage_.serial_axes() : 0);
+    arithmetic += executions(axes, is_in_loop(axes)) * costs_[id] / 2;
+    instructions += copies(axes) * std::min(costs_[id], 30.0);
+    if (!value.is(Kind::Accumulate)) continue;
+    accumulators += copies(axes & (~stage_.serial_axes() | lane_set())) * (is_positional(value.reduction) ? 2 : 1);
+    latency = passes() * copies(stage_.serial_axes() & ~lane_set()) * kLatency;
+    if (stage_.is_serial(stage_.lane_axis)) arithmetic += crossing_cost(costs_[id]);
+  }
+  if (copies(~AxisSet{0}) > 1 && accumulators > 0 && accumulators + operand_registers() > target_.vector_registers)
+    return INFINITY;
+  double memory = 0;
+  for (const AccessPattern& access : accesses_)
+    memory += executions(access.varies, is_in_loop(access.varies)) * access_cost(access);
+  // Each instruction also costs a little to compile, which keeps small stages from being unrolled.
+  const double compiling = instructions * (instructions > kMostInstructions ? 1000 : 0.5);
+  const bool hides_loop = stage_.kind == Stage::Kind::Map && instructions > 100;
+  return std::max({arithmetic, memory, latency}) + 0.15 * memory + (hides_loop ? 0 : loop_overhead()) + compiling;
+}
+
+}  // namespace tjit::tile

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <vector>
+
+#include "core/schedule/access_pattern.hpp"
+#include "core/target/target.hpp"
+
+namespace tjit::tile {
+
+/// How long a stage takes on a core that does two vector operations and two loads a cycle. It is made for one choice of
+/// lanes, and follows the stage's unrolling as that changes.
+class SimdModel {
+ public:
+  SimdModel(const Stage& stage, const std::vector<AxisSet>& varies, const Tensors& tensors, const Target& target);
+
+  /// How far it can pay to unroll an axis other than the lane axis.
+  int most_unrolling(int axis) const;
+  /// Infinite if the accumulators do not fit in registers.
+  double cycles() const;
+
+ private:
+  AxisSet lane_set() const { return stage_.lane_axis < 0 ? 0 : AxisSet{1} << stage_.lane_axis; }
+  bool is_in_loop(AxisSet axes) const { return (axes & stage_.serial_axes()) != 0; }
+  double copies(AxisSet axes) const;
+  double executions(AxisSet axes, bool is_in_loop) const;
+  double passes() const { return executions(0, true); }
+  double loop_overhead() const;
+  double crossing_cost(double operation) const;
+  double direct_cost(const AccessPattern& access, bool may_transpose) const;
+  double walking_cost(const AccessPattern& access) const;
+  double access_cost(const AccessPattern& access) const;
+  double operand_registers() const;
+
+  const Stage& stage_;
+  const std::vector<AxisSet>& varies_;
+  const Target& target_;
+  std::vector<AccessPattern> accesses_;
+  std::vector<double> costs_;  ///< Of each value, in instructions.
+};
+
+}  // namespace tjit::tile
