@@ -134,11 +134,13 @@ TEST_CASE_METHOD(User, "a profile traces each kernel's time to its nodes") {
   CHECK(std::abs(std::accumulate(shares.begin(), shares.end(), 0.0) - 1) < 1e-9);
 }
 
-TEST_CASE_METHOD(User, "verify accepts rounding, and finds a compiler that is wrong") {
+TEST_CASE_METHOD(User, "verify accepts rounding, and finds kernels that do nothing") {
   write("g.toml", "[inputs]\nx = 'f32[40, 300]'\n[outputs]\ny = 'x @ x.T'\nz = 'x * 3'\n");
   CHECK_THAT(succeeds("tjit verify g.toml --random --backend sync,omp"),
              ContainsSubstring("omp: y: f32[40, 40] agrees"));
-  const Reply planted = shell("CC='cc -Dfloat=int' tjit verify g.toml --random --backend sync --output z");
+  write("idle-cc",
+        R"(for word; do case $word in *.c) sed -i 's/scratch) {$/& return;/' "$word";; esac; done; cc "$@")");
+  const Reply planted = shell("CC='sh idle-cc' tjit verify g.toml --random --backend sync --output z");
   CHECK(planted.status == 1);
   CHECK_THAT(planted.out, ContainsSubstring("z: f32[40, 300] differs"));
 }
