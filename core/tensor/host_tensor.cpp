@@ -1,14 +1,33 @@
 #include "core/tensor/host_tensor.hpp"
 
+#include <sys/mman.h>
+
 #include <cstdlib>
 #include <cstring>
 
 #include "core/support/error.hpp"
 
 namespace tjit {
+namespace {
 
-HostTensor::HostTensor(TensorType type)
-    : type_(std::move(type)), data_(static_cast<std::byte*>(std::calloc(type_.bytes() + 1, 1)), std::free) {
+constexpr size_t kCacheLine = 64;
+constexpr size_t kHugePage = size_t{2} << 20U;
+
+/// Kernels read such memory in place, and filling small pages takes several times as long as the copy itself.
+std::shared_ptr<std::byte> allocate_zeros(size_t bytes) {
+  const size_t alignment = bytes >= 2 * kHugePage ? kHugePage : kCacheLine;
+  size_t room = bytes + alignment;
+  void* start = std::calloc(room, 1);
+  if (start == nullptr) return nullptr;
+  const std::shared_ptr<void> owner(start, std::free);
+  std::align(alignment, bytes, start, room);
+  if (alignment == kHugePage) madvise(start, bytes, MADV_HUGEPAGE);
+  return {owner, static_cast<std::byte*>(start)};
+}
+
+}  // namespace
+
+HostTensor::HostTensor(TensorType type) : type_(std::move(type)), data_(allocate_zeros(type_.bytes())) {
   if (!data_) unavailable("not enough memory for a tensor of type {}", to_string(type_));
 }
 
