@@ -10,7 +10,7 @@ namespace {
 /// A thread is worth calling on only for this much work.
 constexpr double kLeastNanosecondsPerThread = 1000;
 /// Each piece costs a call and perhaps some packing, so a unit is no shorter than this.
-constexpr double kLeastNanosecondsPerUnit = 5000;
+constexpr double kLeastNanosecondsPerUnit = 25'000;
 constexpr double kMostUnitsPerShare = 32;
 /// About what starting and ending the helpers costs. A job that is smaller in all never starts them.
 constexpr double kNanosecondsBeforeHelpers = 100'000;
