@@ -26,7 +26,9 @@ Instruction ArrayAccess::access(Opcode opcode, const Index& position, int lanes,
   return instruction;
 }
 
-Reg ArrayAccess::zeros(int lanes) { return b_.constant({carrier_of(storage_of(dtype_)), 0}, lanes); }
+Reg ArrayAccess::zeros(int lanes) {
+  return b_.constant({dtype_ == DType::Bool ? DType::U32 : carrier_of(dtype_), 0}, lanes);
+}
 
 Reg ArrayAccess::read(const Index& position, int lanes, const ActiveLanes& active) {
   return arithmetic_.widen(b_.pure(access(Opcode::Load, position, lanes, indexer_.mask(active, lanes))), dtype_);
