@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/kernel/dialect.hpp"
+#include "core/kernel/printer.hpp"
 #include "core/support/error.hpp"
 #include "core/support/math.hpp"
 
@@ -88,15 +88,13 @@ std::string signature(std::string_view name, int threads, const std::vector<std:
                      fmt::join(parameters, ", "));
 }
 
-std::string_view scalar_type(DType dtype) { return dtype == DType::Bool ? "boolean" : name_of(dtype); }
-
 std::string spell_map(const Phrase& phrase, Prelude& prelude) {
   const ScalarOp op = phrase.instruction.op;
   const DType dtype = phrase.instruction.type.dtype;
   if (op == ScalarOp::Bitcast) {
     prelude.add(kBitcast);
     // A constant operand is spelled as a literal, which C++ may give a type of another size.
-    return fmt::format("bitcast<{}, {}>({})", scalar_type(dtype), scalar_type(phrase.operand_types[0].dtype),
+    return fmt::format("bitcast<{}, {}>({})", scalar_type_name(dtype), scalar_type_name(phrase.operand_types[0].dtype),
                        phrase.operands[0]);
   }
   if (op == ScalarOp::Cast) {
@@ -111,9 +109,9 @@ class CudaDialect : public Dialect {
   std::string header() const override { return std::string(kHeader); }
 
   std::string vector_type(loop::Type type, Prelude& prelude) const override {
-    std::string name = fmt::format("{}x{}", scalar_type(type.dtype), type.lanes);
+    std::string name = fmt::format("{}x{}", scalar_type_name(type.dtype), type.lanes);
     prelude.add(fmt::format("struct __align__({}) {} {{ {} lane[{}]; }};\n", type.bytes(), name,
-                            scalar_type(type.dtype), type.lanes));
+                            scalar_type_name(type.dtype), type.lanes));
     return name;
   }
 
@@ -125,7 +123,7 @@ class CudaDialect : public Dialect {
     std::vector<std::string> parameters;
     for (const loop::Memory& memory : function.memories) {
       if (!memory.is_argument()) break;
-      parameters.push_back(fmt::format("{}{}* {}m{}", memory.written ? "" : "const ", scalar_type(memory.dtype),
+      parameters.push_back(fmt::format("{}{}* {}m{}", memory.written ? "" : "const ", scalar_type_name(memory.dtype),
                                        memory.written && has_barrier ? "" : "__restrict__ ", parameters.size()));
     }
     for (int i = 0; i < function.scalar_arguments; ++i) parameters.push_back(fmt::format("u64 s{}", i));
