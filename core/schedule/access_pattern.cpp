@@ -54,6 +54,24 @@ std::vector<AccessPattern> access_patterns(const Stage& stage, const Tensors& te
   return patterns;
 }
 
+bool walks_far(const Stage& stage, const AccessPattern& access) {
+  constexpr int64_t kFarBytes = 512;
+  constexpr int64_t kLong = 64;
+  const int innermost = stage.rank() - 1;
+  return (access.varies & stage.serial_axes()) != 0 && !stage.is_serial(stage.lane_axis) &&
+         stage.axes[innermost].extent >= kLong &&
+         std::abs(access.strides[innermost].value_or(0)) * bytes_of(access.dtype) >= kFarBytes;
+}
+
+bool is_awkward_broadcast(const Stage& stage, const AccessPattern& access) {
+  constexpr double kMoreThanCacheHolds = 512;
+  if (stage.lane_axis < 0 || holds(access.varies, stage.lane_axis) || (access.varies & stage.serial_axes()) == 0)
+    return false;
+  const bool thrashes = walks_far(stage, access) && stage.points(stage.serial_axes()) >= kMoreThanCacheHolds;
+  return stage.step(stage.lane_axis) >= int64_t{2} * stage.lanes &&
+         (is_half(access.dtype) || access.masked != 0 || thrashes);
+}
+
 double panel_reuse(const Stage& stage, const AccessPattern& access) {
   const bool is_panel = stage.kind == Stage::Kind::Reduce && !access.is_store() && !stage.is_serial(stage.lane_axis) &&
                         holds(access.varies, stage.lane_axis) && (access.varies & stage.serial_axes()) != 0;

@@ -30,6 +30,12 @@ struct AccessPattern {
 
 std::vector<AccessPattern> access_patterns(const Stage& stage, const Tensors& tensors, int lanes);
 
+/// Whether a long reduction takes each of a load's steps in another part of memory.
+bool walks_far(const Stage& stage, const AccessPattern& access);
+
+/// Whether a product's other operand, the one that it broadcasts, is better converted or rearranged first.
+bool is_awkward_broadcast(const Stage& stage, const AccessPattern& access);
+
 /// For a load that a reduction makes for each vector of results: how many results use each element. Otherwise 0.
 /// Where that is several, the elements can first be packed in the order in which they are read.
 double panel_reuse(const Stage& stage, const AccessPattern& access);

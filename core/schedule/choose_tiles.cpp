@@ -53,12 +53,8 @@ class TileSizer {
     }
     const Stage& heaviest = heaviest_stage(kernel_);
     const int lane_grid = heaviest.lane_axis < 0 ? -1 : heaviest.axes[heaviest.lane_axis].grid;
-    if (lane_grid >= 0 && reread_bytes(kernel_) > 0) {
-      // The wider a product's panel, the fewer times its other operand is streamed past.
-      grow(lane_grid, cache / 4, [&] {
-        return kernel_.items() >= 4 * kManyItems && reread_bytes(kernel_) <= static_cast<double>(cache) / 6;
-      });
-    }
+    if (lane_grid >= 0 && lane_grid + 1 < std::ssize(kernel_.grid) && reread_bytes(kernel_) > 0)
+      size_product(heaviest, lane_grid);
     for (int grid = static_cast<int>(kernel_.grid.size()); grid-- > 0;) {
       grow(grid, kFirstLevelCache, [&] {
         const double each = work_ / static_cast<double>(kernel_.items());
@@ -88,6 +84,30 @@ class TileSizer {
   }
 
  private:
+  /// The wider a product's tile, the fewer times its broadcast operand is streamed past or packed. But once the panels
+  /// outgrow the cache, the tile must be tall enough to repay fetching each.
+  void size_product(const Stage& product, int columns) {
+    constexpr int64_t kTall = 96;
+    constexpr int64_t kWide = 256;
+    const int64_t cache = target_.cache_bytes;
+    const int rows = static_cast<int>(kernel_.grid.size()) - 1;
+    const auto fills = [&](double share) { return reread_bytes(kernel_) > share * static_cast<double>(cache); };
+    grow(columns, cache / 4, [&] { return kernel_.items() >= 4 * kManyItems && !fills(1.0 / 6); });
+    const bool streams_slowly =
+        std::ranges::any_of(access_patterns(product, tensors_, product.lanes), [&](const AccessPattern& access) {
+          const bool is_huge =
+              product.points(access.varies) * bytes_of(access.dtype) >= 16 * static_cast<double>(cache);
+          return !holds(access.varies, product.lane_axis) && (is_huge || is_awkward_broadcast(product, access));
+        });
+    if (!streams_slowly && !fills(0.8)) return;
+    const auto grow_to = [&](int grid, int64_t size) {
+      grow(grid, 4 * cache, [&] { return kernel_.grid[grid].tile < size && kernel_.items() >= kManyItems; });
+    };
+    grow_to(rows, kTall);
+    if (streams_slowly) grow_to(columns, kWide);
+    grow_to(rows, 2 * kTall);
+  }
+
   /// Doubles a tile while that is wanted, and the local tensors stay within `room`.
   template <class Wanted>
   void grow(int grid, int64_t room, const Wanted& is_wanted) {

@@ -12,6 +12,8 @@ namespace {
 constexpr size_t kMostStages = 10;
 constexpr size_t kMostValues = 320;
 constexpr int64_t kWidestHalo = 16;
+/// Neighbouring tiles both compute their halo, which for a long reduction costs more than storing it.
+constexpr double kLongestRepeatedLoop = 32;
 /// Work that one thread, or one block of a GPU, does sooner than a second one could be told to.
 constexpr double kWorkOfAnItem = 1 << 15;
 constexpr int kRecentKernels = 8;
@@ -87,6 +89,16 @@ void drop_grid_axis(Kernel& kernel, int grid) {
       if (axis.grid > grid) --axis.grid;
     }
   }
+}
+
+/// Whether each tile of a product runs the whole length of an axis along which it shares an operand, and so reads all
+/// of the other.
+bool has_untiled_reuse(const Stage& stage) {
+  AxisSet untiled = 0;
+  for (int axis = 0; axis < stage.parallel; ++axis) untiled |= stage.axes[axis].grid < 0 ? AxisSet{1} << axis : 0;
+  return std::ranges::any_of(dependences(stage), [&](AxisSet varies) {
+    return (varies & stage.serial_axes()) != 0 && (untiled & ~varies) != 0;
+  });
 }
 
 class Fuser {
@@ -196,6 +208,7 @@ class Fuser {
     if (tie.halo != Range{} || axis.extent != kernel.grid[grid].extent) {
       if (!is_local || target_.is_simt() || stage.step(tie.axis) > 1 || tie.halo.high - tie.halo.low > kWidestHalo)
         return false;
+      if (tie.halo.high > tie.halo.low && stage.points(stage.serial_axes()) > kLongestRepeatedLoop) return false;
       axis.halo = tie.halo;
     }
     axis.grid = grid;
@@ -220,7 +233,7 @@ class Fuser {
     constexpr double kGrowth = 16;
     const double affordable =
         std::max(0.6 * static_cast<double>(target_.cache_bytes), kGrowth * static_cast<double>(local));
-    if (!keeps_axes && reread_bytes(fused) > affordable) return false;
+    if (std::ranges::any_of(fused.stages, has_untiled_reuse) && reread_bytes(fused) > affordable) return false;
     kernel = std::move(fused);
     return true;
   }

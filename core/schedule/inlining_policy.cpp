@@ -64,7 +64,9 @@ Verdict judge_elementwise(const Graph& graph, const Node& node, InlineCost cost,
   const auto is_full = [&](size_t limit) {
     return std::ranges::any_of(requests, [&](const Request& request) { return request.stage->values.size() > limit; });
   };
-  const bool is_free = node.is<op::View>() || is_free_cast(graph, node);
+  const bool widens_index =
+      node.is(ScalarOp::Cast) && node.type.dtype == DType::I64 && graph.dtype(node.operands[0]) == DType::I32;
+  const bool is_free = node.is<op::View>() || is_free_cast(graph, node) || widens_index;
   if (is_full(is_free ? 4 * kMostValues : kMostValues)) return {false, "the kernel that uses it is full"};
   const auto is_read_often = [&](const Request& request) {
     return request.is_in_loop && evaluations(request) >= kReadsToStorePadding * static_cast<double>(node.type.size());

@@ -53,8 +53,9 @@ class Quickest {
     if (time < time_)
       std::tie(time_, axes_, lane_axis_, lanes_) = std::tie(time, stage.axes, stage.lane_axis, stage.lanes);
   }
-  void apply(Stage& stage) const {
+  double apply(Stage& stage) const {
     std::tie(stage.axes, stage.lane_axis, stage.lanes) = std::tie(axes_, lane_axis_, lanes_);
+    return time_;
   }
 
  private:
@@ -99,7 +100,7 @@ void try_partners(Stage& stage, const SimdModel& model, double penalty, Quickest
   stage.axes = plain;
 }
 
-void map_to_simd(Stage& stage, const Tensors& tensors, const Target& target) {
+double map_to_simd(Stage& stage, const Tensors& tensors, const Target& target) {
   const std::vector<AxisSet> varies = dependences(stage);
   Quickest quickest;
   start_mapping(stage, varies, -1, 1);
@@ -118,7 +119,7 @@ void map_to_simd(Stage& stage, const Tensors& tensors, const Target& target) {
       try_partners(stage, model, unroll == 3 && vectors != 3 ? 1.03 : 1, quickest);
     }
   }
-  quickest.apply(stage);
+  return quickest.apply(stage);
 }
 
 /// Memory transactions, slowed by any part of the GPU that the threads leave idle.
@@ -156,7 +157,7 @@ void unroll_for_simt(Stage& stage, const std::vector<AccessPattern>& accesses) {
   }
 }
 
-void map_to_simt(Stage& stage, const Tensors& tensors, const Target& target) {
+double map_to_simt(Stage& stage, const Tensors& tensors, const Target& target) {
   const std::vector<AxisSet> varies = dependences(stage);
   const std::vector<AccessPattern> accesses = access_patterns(stage, tensors, target.warp_threads);
   Quickest quickest;
@@ -174,18 +175,15 @@ void map_to_simt(Stage& stage, const Tensors& tensors, const Target& target) {
     if (stage.kind == Stage::Kind::Reduce && stage.is_serial(axis) && extent >= int64_t{4} * kGroupThreads)
       offer(axis, kGroupThreads);
   }
-  quickest.apply(stage);
+  const double time = quickest.apply(stage);
   unroll_for_simt(stage, accesses);
+  return time;
 }
 
 }  // namespace
 
-void map_axes(Stage& stage, const Tensors& tensors, const Target& target) {
-  if (target.is_simt()) {
-    map_to_simt(stage, tensors, target);
-  } else {
-    map_to_simd(stage, tensors, target);
-  }
+double map_axes(Stage& stage, const Tensors& tensors, const Target& target) {
+  return target.is_simt() ? map_to_simt(stage, tensors, target) : map_to_simd(stage, tensors, target);
 }
 
 }  // namespace tjit::tile

@@ -9,7 +9,7 @@ namespace tjit::tile {
 constexpr int kGroupThreads = 256;
 
 /// Chooses the stage's lane axis and how far to unroll each axis, by an estimate of the time that each choice takes.
-/// The choice depends on shapes and the target alone, and fixes the order of the arithmetic.
-void map_axes(Stage& stage, const Tensors& tensors, const Target& target);
+/// The choice depends on shapes and the target alone, and fixes the order of the arithmetic. Gives the estimate.
+double map_axes(Stage& stage, const Tensors& tensors, const Target& target);
 
 }  // namespace tjit::tile

@@ -101,11 +101,7 @@ bool is_only_widened(const Stage& stage, ValueId load) {
 bool repays_packing(const Stage& stage, const AccessPattern& access) {
   constexpr double kOften = 16;
   const bool widens = is_only_widened(stage, access.value);
-  if (!holds(access.varies, stage.lane_axis)) {
-    const bool is_awkward = widens || access.masked != 0;
-    return is_awkward && (access.varies & stage.serial_axes()) != 0 &&
-           stage.step(stage.lane_axis) >= int64_t{2} * stage.lanes;
-  }
+  if (!holds(access.varies, stage.lane_axis)) return is_awkward_broadcast(stage, access);
   const double reuse = panel_reuse(stage, access);
   if (access.strides[stage.lane_axis] != 1) return reuse >= 2;
   return reuse >= kOften && (widens || !is_packed_already(stage, access));
@@ -118,14 +114,14 @@ class Packer {
 
   /// Gives the stages that must run ahead of `stage`.
   std::vector<Stage> pack_for(Stage& stage) {
-    const auto has_halo = [](const Axis& axis) { return axis.halo.has_value(); };
-    if (stage.kind != Stage::Kind::Reduce || stage.lane_axis < 0 || stage.is_serial(stage.lane_axis) ||
-        std::ranges::any_of(stage.axes, has_halo)) {
-      return {};
-    }
+    if (stage.kind != Stage::Kind::Reduce || stage.lane_axis < 0 || stage.is_serial(stage.lane_axis)) return {};
+    AxisSet ragged = 0;
+    for (int axis = 0; axis < stage.rank(); ++axis) ragged |= stage.axes[axis].halo ? AxisSet{1} << axis : 0;
     std::vector<Stage> fillers;
     for (const AccessPattern& access : access_patterns(stage, tensors_, stage.lanes)) {
-      if (access.is_store() || access.is_dynamic || prepare(stage, access) || !repays_packing(stage, access)) continue;
+      if (access.is_store() || access.is_dynamic || prepare(stage, access) || (access.varies & ragged) != 0 ||
+          !repays_packing(stage, access))
+        continue;
       const Packing packing(kernel_, stage, access, is_only_widened(stage, access.value));
       if (packing.tile_bytes() > 8 * options_.target.cache_bytes) continue;
       const TensorId packed = add(packing.tensor());

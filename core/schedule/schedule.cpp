@@ -7,6 +7,7 @@
 #include "core/schedule/normalise_axes.hpp"
 #include "core/schedule/plan_prefetches.hpp"
 #include "core/schedule/skip_masked.hpp"
+#include "core/schedule/turn_locals.hpp"
 
 namespace tjit {
 namespace {
@@ -35,6 +36,7 @@ Schedule Scheduler::schedule(const Job& job, const std::vector<Update>& updates)
   if (options_.fuses) steps = fuse_stages(std::move(steps), tensors_, target);
   for_each_kernel(steps, [&](Kernel& kernel) {
     merge_stages(kernel, tensors_, target);
+    if (!target.is_simt()) turn_locals(kernel, tensors_, target);
     choose_tiles(kernel, tensors_, target);
     if (!options_.fuses || target.is_simt()) return;
     skip_masked(kernel, tensors_);

@@ -10,7 +10,7 @@ namespace {
 
 using Kind = Value::Kind;
 
-constexpr double kLatency = 4;
+constexpr int kLatency = 4;
 constexpr double kLineBytes = 64;
 
 double instructions_for(const Stage& stage, ValueId id) {
@@ -38,7 +38,8 @@ int SimdModel::most_unrolling(int axis) const {
   if (axis == lane_axis || stage_.axes[axis].unroll > 1 || stage_.axes[axis].halo || stage_.kind > Stage::Kind::Reduce)
     return 1;
   const bool has_results = stage_.kind == Stage::Kind::Reduce && !stage_.is_serial(axis);
-  int most = has_results && !stage_.is_serial(lane_axis) ? static_cast<int>(kLatency) : 1;
+  const int chains = lane_axis < 0 ? 1 : stage_.axes[lane_axis].unroll;
+  int most = has_results && !stage_.is_serial(lane_axis) ? std::max(kLatency / chains, 1) : 1;
   for (const AccessPattern& access : accesses_) {
     if (lane_axis >= 0 && access.strides[lane_axis] != 0 && access.transposing_axis(lane_axis) == axis) return 16;
     const bool is_shared = has_results && is_in_loop(access.varies) && !holds(access.varies, axis);
@@ -79,42 +80,42 @@ double SimdModel::crossing_cost(double operation) const {
   return each * (stage_.kind == Stage::Kind::Scan ? passes() * 0.75 : stage_.points(~stage_.serial_axes()));
 }
 
-double SimdModel::direct_cost(const AccessPattern& access, bool may_transpose) const {
+/// Of getting elements that are not consecutive into their lanes, or out of them.
+double SimdModel::shuffling_cost(const AccessPattern& access, bool may_transpose) const {
   const std::optional<int64_t> stride = stage_.lane_axis < 0 ? 0 : access.strides[stage_.lane_axis];
-  if (stride == 1 || (stride == 0 && access.is_store())) return 1;
-  if (stride == 0) return 0.5;
+  if (stride == 1 || stride == 0) return 0;
   const double one_by_one = (access.is_store() ? 3.0 : 2.0) * stage_.lanes;
   const int partner = access.transposing_axis(stage_.lane_axis);
   const int64_t unrolled =
       partner < 0 ? 1 : (may_transpose ? stage_.axes[partner].extent : stage_.axes[partner].unroll);
   if (stride && std::abs(*stride) <= kLongestShuffledStride && (!access.is_store() || *stride == unrolled)) {
-    return 1 + static_cast<double>(std::abs(*stride));
+    return static_cast<double>(std::abs(*stride));
   }
   return unrolled < kFewestTransposed
              ? one_by_one
-             : 3.0 * stage_.lanes / static_cast<double>(std::min<int64_t>(unrolled, stage_.lanes));
+             : 2.0 * stage_.lanes / static_cast<double>(std::min<int64_t>(unrolled, stage_.lanes));
 }
 
 /// A reduction that strides through memory uses only the part of each cache line that its unrolled copies cover.
 double SimdModel::walking_cost(const AccessPattern& access) const {
   constexpr double kLineFromAfar = 4;
-  const int innermost = stage_.rank() - 1;
-  if (!is_in_loop(access.varies) || stage_.is_serial(stage_.lane_axis) || stage_.axes[innermost].extent < 64) return 0;
+  if (!walks_far(stage_, access)) return 0;
   const double element = bytes_of(access.dtype);
-  if (std::abs(static_cast<double>(access.strides[innermost].value_or(0))) * element < 8 * kLineBytes) return 0;
   const double covered = copies(access.varies) * (holds(access.varies, stage_.lane_axis) ? stage_.lanes : 1) * element;
   return kLineFromAfar * (1 + covered / kLineBytes / 4) / copies(access.varies);
 }
 
-double SimdModel::access_cost(const AccessPattern& access) const {
-  const double direct = direct_cost(access, false) + walking_cost(access);
+SimdModel::Cost SimdModel::access_cost(const AccessPattern& access) const {
+  const bool is_broadcast = !access.is_store() && !holds(access.varies, stage_.lane_axis);
+  const Cost direct{(is_broadcast ? 0.5 : 1) + walking_cost(access), shuffling_cost(access, false)};
   const double reuse = access.is_dynamic ? 0 : panel_reuse(stage_, access);
   if (reuse < 2) return direct;
   const double panel_bytes =
       stage_.points(stage_.serial_axes()) * static_cast<double>(stage_.step(stage_.lane_axis) * bytes_of(access.dtype));
   const double reading = panel_bytes > 0.8 * static_cast<double>(target_.cache_bytes) ? 3 : 1;
-  const double packing = access.is_fixed ? 0 : 1 + direct_cost(access, true);
-  return reading + std::min(packing * copies(~access.varies & ~stage_.serial_axes()) / reuse, direct);
+  const double packing =
+      access.is_fixed ? 0 : (2 + shuffling_cost(access, true)) * copies(~access.varies & ~stage_.serial_axes()) / reuse;
+  return {reading, std::min(packing, direct.overlapped + direct.added - 1)};
 }
 
 /// Copies of the body run with the lane axis innermost, so a load that the outer ones share stays in a register.
@@ -149,12 +150,19 @@ double SimdModel::cycles() const {
   if (copies(~AxisSet{0}) > 1 && accumulators > 0 && accumulators + operand_registers() > target_.vector_registers)
     return INFINITY;
   double memory = 0;
-  for (const AccessPattern& access : accesses_)
-    memory += executions(access.varies, is_in_loop(access.varies)) * access_cost(access);
-  // Each instruction also costs a little to compile, which keeps small stages from being unrolled.
-  const double compiling = instructions * (instructions > kMostInstructions ? 1000 : 0.5);
+  double added = 0;
+  for (const AccessPattern& access : accesses_) {
+    const Cost cost = access_cost(access);
+    memory += executions(access.varies, is_in_loop(access.varies)) * cost.overlapped;
+    added += executions(access.varies, is_in_loop(access.varies)) * cost.added;
+    instructions += copies(access.varies) * (1 + 2 * std::min(cost.added, 4.0));
+  }
   const bool hides_loop = stage_.kind == Stage::Kind::Map && instructions > 100;
-  return std::max({arithmetic, memory, latency}) + 0.15 * memory + (hides_loop ? 0 : loop_overhead()) + compiling;
+  const double running =
+      std::max({arithmetic, memory, latency}) + 0.15 * memory + added + (hides_loop ? 0 : loop_overhead());
+  // Code takes time to compile and to fetch, so unrolling must gain more the larger it makes the body.
+  const double bulk = instructions / kMostInstructions;
+  return running * (1 + bulk * bulk) + instructions / 2;
 }
 
 }  // namespace tjit::tile

@@ -19,6 +19,12 @@ class SimdModel {
   double cycles() const;
 
  private:
+  /// The cycles of one access: those that overlap with arithmetic, and those that add to it.
+  struct Cost {
+    double overlapped = 0;
+    double added = 0;
+  };
+
   AxisSet lane_set() const { return stage_.lane_axis < 0 ? 0 : AxisSet{1} << stage_.lane_axis; }
   bool is_in_loop(AxisSet axes) const { return (axes & stage_.serial_axes()) != 0; }
   double copies(AxisSet axes) const;
@@ -26,9 +32,9 @@ class SimdModel {
   double passes() const { return executions(0, true); }
   double loop_overhead() const;
   double crossing_cost(double operation) const;
-  double direct_cost(const AccessPattern& access, bool may_transpose) const;
+  double shuffling_cost(const AccessPattern& access, bool may_transpose) const;
   double walking_cost(const AccessPattern& access) const;
-  double access_cost(const AccessPattern& access) const;
+  Cost access_cost(const AccessPattern& access) const;
   double operand_registers() const;
 
   const Stage& stage_;

@@ -1,0 +1,63 @@
+#include "core/schedule/turn_locals.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "core/schedule/map_axes.hpp"
+
+namespace tjit::tile {
+namespace {
+
+/// Each local tensor with short rows, and its dimension that follows the last grid axis.
+std::map<TensorId, int> turnable(const Kernel& kernel, const Tensors& tensors) {
+  constexpr int64_t kLongestShortRow = 48;
+  std::map<TensorId, int> found;
+  for (const Stage& stage : kernel.stages) {
+    const int axis = stage.axis_on(static_cast<int>(kernel.grid.size()) - 1);
+    for (const Store& store : stage.stores) {
+      const Tensor& tensor = tensors[store.tensor];
+      const auto dimension = static_cast<int>(std::ranges::find(store.indices, axis, &Index::as_variable) - store.indices.begin());
+      if (tensor.is_local && dimension + 1 < tensor.type.rank() && tensor.type.shape.back() <= kLongestShortRow) found[store.tensor] = dimension;
+    }
+  }
+  return found;
+}
+
+template <class Item>
+void move_to_end(std::vector<Item>& items, int position) {
+  std::rotate(items.begin() + position, items.begin() + position + 1, items.end());
+}
+
+double map_all(Kernel& kernel, const Tensors& tensors, const Target& target) {
+  double time = 0;
+  for (Stage& stage : kernel.stages) time += map_axes(stage, tensors, target);
+  return time;
+}
+
+}  // namespace
+
+void turn_locals(Kernel& kernel, Tensors& tensors, const Target& target) {
+  if (kernel.grid.empty()) return;
+  const std::map<TensorId, int> dimensions = turnable(kernel, tensors);
+  if (dimensions.empty()) return;
+  Kernel turned = kernel;
+  const double time_as_it_is = map_all(turned, tensors, target);
+
+  std::map<TensorId, Shape> shapes;
+  for (const auto& [tensor, dimension] : dimensions) {
+    shapes[tensor] = tensors[tensor].type.shape;
+    move_to_end(tensors[tensor].type.shape, dimension);
+  }
+  for (Stage& stage : turned.stages) {
+    for_each_access(stage, [&](TensorId tensor, Indices& indices, bool) {
+      if (dimensions.contains(tensor)) move_to_end(indices, dimensions.at(tensor));
+    });
+  }
+  if (map_all(turned, tensors, target) < 0.9 * time_as_it_is) {
+    kernel = std::move(turned);
+  } else {
+    for (auto& [tensor, shape] : shapes) tensors[tensor].type.shape = std::move(shape);
+  }
+}
+
+}  // namespace tjit::tile
