@@ -115,13 +115,39 @@ Options with_compiled_folder(Options options) {
   }
   load.settings.insert(load.settings.begin(), manifest.all("set").begin(), manifest.all("set").end());
   if (load.outputs.empty()) load.outputs = manifest.all("output");
-  if (load.routines.empty()) load.routines = manifest.all("routine");
+  options.compiled_routines = manifest.all("routine");
+  if (load.routines.empty()) load.routines = options.compiled_routines;
   if (!load.steps) load.steps = manifest.number<int64_t>("steps");
   if (load.replicas == 1) load.replicas = std::clamp(manifest.number<int>("replicas").value_or(1), 1, kMostReplicas);
   if (options.backends.empty()) options.backends = manifest.all("backend");
   if (!options.optimisation) options.optimisation = manifest.number<int>("opt");
   if (!options.precision && !manifest.all("precision").empty()) options.precision = manifest.all("precision").back();
   return options;
+}
+
+LoadedGraph with_compiled_routines(const Options& options, LoadedGraph chosen) {
+  if (options.compiled_folder.empty() || options.load.routines == options.compiled_routines || chosen.chunking)
+    return chosen;
+  Options as_compiled = options;
+  as_compiled.load.routines = options.compiled_routines;
+  as_compiled.load.sources_optional = true;
+  Program program = load(as_compiled).program;
+
+  std::vector<RoutineRun> runs;
+  for (const auto& [index, steps] : chosen.runs) {
+    const auto found = std::ranges::find(program.routines, chosen.program.routines[index].name, &Routine::name);
+    if (found == program.routines.end()) return chosen;
+    runs.push_back({static_cast<int>(found - program.routines.begin()), steps});
+  }
+  // What still has no source is read only by the routines that will not run.
+  for (Variable& variable : program.variables) {
+    if (variable.load || variable.init || variable.role == Variable::Role::Replica) continue;
+    if (variable.role == Variable::Role::State) return chosen;
+    variable.load = [type = program.graph.type(variable.node)] { return HostTensor(type); };
+  }
+  chosen.program = std::move(program);
+  chosen.runs = std::move(runs);
+  return chosen;
 }
 
 std::optional<plan::Plan> read_compiled_plan(const std::string& folder, const Program& program,

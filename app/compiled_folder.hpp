@@ -16,6 +16,9 @@ void write_compiled_folder(const Options& options, const Job& job, const plan::P
 /// If GRAPH is such a folder, the options for its source graph: the recorded ones, overridden by those given now.
 Options with_compiled_folder(Options options);
 
+/// If the run picks some of the routines in a compiled folder, the same run of the whole program that its plan is for.
+LoadedGraph with_compiled_routines(const Options& options, LoadedGraph chosen);
+
 /// Nothing if the plan there is damaged, in another format, or for another program.
 std::optional<plan::Plan> read_compiled_plan(const std::string& folder, const Program& program,
                                              const GenerateOptions& options);

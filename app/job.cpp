@@ -33,6 +33,7 @@ LoadedGraph load(const Options& options) {
 }
 
 Job::Job(Options options, Purpose purpose) : options_(std::move(options)), purpose_(purpose), graph_(load(options_)) {
+  if (purpose == Purpose::Run) graph_ = with_compiled_routines(options_, std::move(graph_));
   times_.end("load");
   backend_ = choose_backend(options_);
   if (purpose == Purpose::Compile && !options_.architecture.empty()) {

@@ -18,8 +18,9 @@ using Command = ExitStatus (*)(const Options&);
 struct Options {
   Command command = nullptr;
   std::string graph;
-  std::string compiled_folder;  ///< If GRAPH was one. `graph` is then the source in it.
-  LoadOptions load;             ///< Its `replicas` are those of this process.
+  std::string compiled_folder;                 ///< If GRAPH was one. `graph` is then the source in it.
+  std::vector<std::string> compiled_routines;  ///< The --routine flags that the folder was compiled with.
+  LoadOptions load;                            ///< Its `replicas` are those of this process.
 
   std::vector<std::string> backends;
   int device = 0;

@@ -60,7 +60,7 @@ class ChunkedRun {
         expectations_(expectations),
         program_(job.graph().program),
         chunking_(*job.graph().chunking),
-        whole_slices_(chunking_.length == 0 ? 0 : chunking_.total / chunking_.length),
+        whole_slices_(chunking_.total / chunking_.length),
         monitor_(program_, program_.routines.front(), whole_slices_ + (chunking_.last ? 1 : 0), options.log_every) {}
 
   Outcome run() {

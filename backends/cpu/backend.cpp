@@ -13,6 +13,7 @@ constexpr int kSuggestedStreams = 1;
 class CpuDevice final : public driver::Device {
  public:
   explicit CpuDevice(bool is_threaded) {
+    cpu::unbind_thread();
     properties_.name = "CPU";
     properties_.architectures = cpu::host_architectures();
     properties_.target = cpu::target_for(properties_.architectures.front());

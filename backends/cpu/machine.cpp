@@ -1,6 +1,7 @@
 #include "backends/cpu/machine.hpp"
 
 #include <omp.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -92,6 +93,18 @@ int64_t ControlGroup::spare_bytes() const {
 
 int usable_cores() {
   return static_cast<int>(std::min<int64_t>(omp_get_num_procs(), ControlGroup::of_this_process().cores()));
+}
+
+void unbind_thread() {
+  if (omp_get_proc_bind() == omp_proc_bind_false) return;
+  cpu_set_t cores;
+  CPU_ZERO(&cores);
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    std::vector<int> ids(omp_get_place_num_procs(place));
+    omp_get_place_proc_ids(place, ids.data());
+    for (const int id : ids) CPU_SET(id, &cores);
+  }
+  sched_setaffinity(0, sizeof cores, &cores);
 }
 
 int64_t core_cache_bytes() { return std::max<int64_t>(0, sysconf(_SC_LEVEL2_CACHE_SIZE)); }

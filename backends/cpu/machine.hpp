@@ -10,6 +10,9 @@ namespace tjit::cpu {
 
 /// The cores that it may run on, or fewer under a control group's quota.
 int usable_cores();
+/// Lets the calling thread run on all of those. Under OMP_PROC_BIND, OpenMP binds the main thread and the first of
+/// every team to one and the same core.
+void unbind_thread();
 int64_t core_cache_bytes();
 
 int64_t total_memory();

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "backends/cpu/machine.hpp"
+
 namespace tjit::cpu {
 namespace {
 
@@ -69,6 +71,7 @@ void Team::run(const Task& task) {
 }
 
 void Team::help(int thread) {
+  unbind_thread();
   Share& share = shares_[thread];
   const auto is_wanted = [&] {
     const Units untaken = share.untaken;

@@ -169,6 +169,24 @@ TEST_CASE_METHOD(Doubling, "a compiled folder that does not suit is compiled aga
   CHECK_THAT(fails(2, "echo format 99 >>built/tjit-manifest && tjit run built"), ContainsSubstring("has format 99"));
 }
 
+TEST_CASE_METHOD(User, "any of a compiled folder's routines runs with no compiler") {
+  write("g.toml", R"~(
+[inputs]
+x = "f32[]"
+[state]
+s = { init = "1.0", next = "s * 2" }
+[routines.reset]
+next.s = "x"
+[routines.double]
+updates = ["s"]
+)~");
+  const std::string run = "CC=false tjit run built --routine ";
+  succeeds("tjit compile g.toml --backend omp --out built");
+  CHECK(succeeds(run + "double:3") == "s: f32[] = 8.0\n");
+  CHECK(succeeds(run + "double --routine reset --routine double --steps 2 -i x=5") == "s: f32[] = 20.0\n");
+  CHECK_THAT(fails(2, run + "reset"), ContainsSubstring("--input"));
+}
+
 TEST_CASE_METHOD(User, "compiling needs no value for a typed input") {
   write("g.toml", "[inputs]\nx = 'f32[3]'\n[outputs]\ny = 'x + x'\n");
   save_counting("x", {3});
@@ -191,6 +209,12 @@ TEST_CASE_METHOD(Doubling, "a warm run starts no process, and a damaged cache is
 
   CHECK(succeeds("truncate -s 100 cache/* && " + run) == expected);
   CHECK(read_file(*this / "calls") == calls + calls);
+}
+
+TEST_CASE_METHOD(Doubling, "OMP_PROC_BIND does not confine tjit to one core") {
+  write("watching-cc", "grep Cpus_allowed_list /proc/self/status >cores; exec cc \"$@\"");
+  succeeds("OMP_PROC_BIND=true CC='sh watching-cc' tjit run g.toml --backend omp");
+  CHECK(read_file(*this / "cores") == succeeds("grep Cpus_allowed_list /proc/self/status"));
 }
 
 TEST_CASE_METHOD(Doubling, "many runs share an empty cache, and one that cannot be made does no harm") {
