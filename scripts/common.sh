@@ -37,3 +37,17 @@ configure() {
 build() {
   cmake --build "$root/build" --parallel "$(nproc)" "$@" >&2 </dev/null
 }
+
+# use_python NAME PACKAGE...: activates the virtual environment build/python/NAME, making it if it lacks those packages.
+use_python() {
+  local folder=$root/build/python/$1
+  shift
+  if [[ $(cat "$folder/packages" 2>/dev/null) != "$*" ]]; then
+    install_packages python3-venv
+    echo "Installing $* in $folder" >&2
+    python3 -m venv "$folder"
+    "$folder/bin/pip" install --quiet "$@" >&2
+    echo "$*" >"$folder/packages"
+  fi
+  export PATH=$folder/bin:$PATH
+}
