@@ -17,6 +17,8 @@ namespace {
 using Entry = Recipe::Entry;
 using Table = Recipe::Table;
 
+constexpr int64_t kMostInTensor = 280'000;
+
 /// Patterns for expressions, in families that are equally likely. `a|b` in braces is a choice, and `$` and a letter is
 /// filled in by Grower::expand, with the same text wherever it recurs.
 const std::vector<std::vector<std::string_view>> kFamilies{
@@ -60,7 +62,7 @@ class Grower {
       shape.insert(shape.begin() + below(std::ssize(shape) + 1), extent);
     }
     add_variable({below(2) == 0 ? DType::F32 : dtype(), shape});
-    for (int64_t wanted = 3 + below(10), attempts = 0; wanted > 0 && attempts < 60; ++attempts) {
+    for (int64_t wanted = 3 + below(16), attempts = 0; wanted > 0 && attempts < 80; ++attempts) {
       wanted -= try_to_add(pick(pick(kFamilies))) ? 1 : 0;
     }
     finish();
@@ -77,9 +79,13 @@ class Grower {
 
   /// Mostly short, often beside a vector's or a tile's length, and now and then long, if `others` leaves room.
   int64_t length(int64_t others = 1) {
+    if (is_large_ && below(4) != 0) {
+      const int64_t most = std::max<int64_t>(kMostInTensor / std::max<int64_t>(others, 1), 1);
+      return std::min(most, (32 << below(5)) + pick<int64_t>({0, 0, 0, 4, 12, 1, -1}));
+    }
     const int64_t chosen = pick<int64_t>({1 + below(4), 1 + below(9), 1 + below(40), (8 << below(5)) + below(3) - 1,
                                           below(30) == 0 ? 0 : 3, 1 + below(below(3) == 0 ? 70000 : 1100)});
-    return chosen * others <= 100000 ? chosen : 1 + below(3);
+    return chosen * others <= kMostInTensor ? chosen : 1 + below(3);
   }
 
   std::string add_entry(Table table, std::string expression, TensorType type) {
@@ -225,6 +231,7 @@ class Grower {
   }
 
   std::mt19937_64 random_;
+  bool is_large_ = below(4) == 0;  ///< Some schedules are only for large tensors.
   Recipe recipe_;
 };
 

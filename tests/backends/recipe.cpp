@@ -18,7 +18,7 @@ namespace {
 using Table = Recipe::Table;
 
 constexpr int64_t kMostElements = 6'000'000;
-constexpr int64_t kMostProducts = 20'000'000;
+constexpr int64_t kMostProducts = 40'000'000;
 
 /// Names and numbers, and each other character on its own.
 std::vector<std::string> tokens_of(const std::string& text) {
