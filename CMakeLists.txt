@@ -36,7 +36,7 @@ endfunction()
 # In dependency order: a folder includes only those before it.
 set(TJIT_FOLDERS
     core/support core/tensor core/index core/target core/graph core/reference core/library core/frontend
-    core/schedule core/kernel core/plan core/runtime core/pipeline backends/cpu backends/cuda app)
+    core/onnx core/schedule core/kernel core/plan core/runtime core/pipeline backends/cpu backends/cuda app)
 foreach(folder IN LISTS TJIT_FOLDERS)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})

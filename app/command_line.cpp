@@ -47,7 +47,8 @@ class Flags {
   Flags(CLI::App& command, Options& options) : command_(command), options_(options) {}
 
   Flags& graph() {
-    command_.add_option("GRAPH", options_.graph, "A graph file, or a folder from 'tjit compile'")->required();
+    command_.add_option("GRAPH", options_.graph, "A graph file, an .onnx model, or a folder from 'tjit compile'")
+        ->required();
     group_ = "The graph";
     LoadOptions& load = options_.load;
     repeated("-i,--input", load.inputs, "NAME=FILE",
@@ -58,6 +59,11 @@ class Flags {
     count("--steps", load.steps, "Steps of each routine", 0);
     count("--replicas", load.replicas, "Data-parallel copies of the graph", 1, kMostReplicas);
     command_.add_flag("--random", load.random, "Seeded values for whatever has a type and no source")->group(group_);
+    return *this;
+  }
+
+  Flags& model() {
+    command_.add_option("MODEL", options_.graph, "An ONNX file")->required();
     return *this;
   }
 
@@ -174,7 +180,7 @@ struct CommandInfo {
 constexpr const char* kOutHelp = "Write the outputs and states to a folder, an .npz or a .safetensors file";
 constexpr const char* kDebugFormatHelp = "How to print --debug";
 
-constexpr std::array<CommandInfo, 6> kCommands{{
+constexpr std::array<CommandInfo, 7> kCommands{{
     {"run", "Compile a graph and run it", run_command,
      [](Flags& flags) {
        flags.graph().code().machine().out(kOutHelp).long_runs().expectations().format(kDebugFormatHelp);
@@ -196,6 +202,9 @@ constexpr std::array<CommandInfo, 6> kCommands{{
      [](Flags& flags) { flags.graph().code().out("The folder to write", true).format(kDebugFormatHelp); },
      "  tjit compile model.toml --out model && tjit run model -i x=batch.npy\n"
      "  tjit compile model.toml --backend cuda --arch sm_90 --out model"},
+    {"import", "Write an ONNX model as a graph file and its weights", import_command,
+     [](Flags& flags) { flags.model().out("The folder to write", true); },
+     "  tjit import model.onnx --out model && tjit run model/graph.toml -i x=batch.npy"},
     {"devices", "List every backend and device", devices_command, [](Flags& flags) { flags.format(); },
      "  tjit devices --json"},
 }};

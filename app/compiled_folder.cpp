@@ -70,7 +70,6 @@ void write_compiled_folder(const Options& options, const Job& job, const plan::P
   const Program& program = job.graph().program;
   const auto path_of = [&](std::string_view name) { return join_path(options.out, name); };
   // Everything is read before anything is written, as the folder may be the one being compiled.
-  const std::string source = read_file(options.graph);
   std::vector<NamedTensor> values;
   for (const Variable& variable : program.variables) {
     if (variable.load && !variable.name.empty()) values.push_back({variable.name, variable.load()});
@@ -86,7 +85,7 @@ void write_compiled_folder(const Options& options, const Job& job, const plan::P
     if (was_compiled && name.starts_with(kModulePrefix)) remove_tree(path_of(name));
   }
   write_file(path_of(kManifest), manifest_text(options, job));
-  write_file(path_of(kSource), source);
+  write_file(path_of(kSource), job.graph().text);
   values.empty() ? remove_tree(path_of(kValues)) : write_tensors(path_of(kValues), values);
   for (size_t index = 0; index < plan.modules.size(); ++index) {
     const std::string stem = path_of(fmt::format("{}{}", kModulePrefix, index));

@@ -5,6 +5,7 @@
 #include "app/backends.hpp"
 #include "app/compiled_folder.hpp"
 #include "app/output.hpp"
+#include "core/onnx/onnx.hpp"
 #include "core/plan/describe.hpp"
 #include "core/runtime/cluster.hpp"
 
@@ -29,6 +30,7 @@ void append_fields(Tree& to, const Tree& record) {
 LoadedGraph load(const Options& options) {
   LoadOptions load_options = options.load;
   load_options.replicas *= cluster::size();
+  if (onnx::is_model_path(options.graph)) return load_graph(onnx::read_model(options.graph), load_options);
   return load_graph(options.graph, load_options);
 }
 

@@ -56,6 +56,7 @@ ExitStatus bench_command(const Options& options);
 ExitStatus check_command(const Options& options);
 ExitStatus verify_command(const Options& options);
 ExitStatus compile_command(const Options& options);
+ExitStatus import_command(const Options& options);
 ExitStatus devices_command(const Options& options);
 
 }  // namespace tjit::app

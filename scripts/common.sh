@@ -3,8 +3,8 @@
 
 root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
 
-build_packages=(ccache cmake g++ gcc libcli11-dev libfmt-dev libtomlplusplus-dev libxxhash-dev libzip-dev
-  ninja-build nlohmann-json3-dev pkg-config zlib1g-dev)
+build_packages=(ccache cmake g++ gcc libcli11-dev libfmt-dev libprotozero-dev libtomlplusplus-dev libxxhash-dev
+  libzip-dev ninja-build nlohmann-json3-dev pkg-config zlib1g-dev)
 
 is_installed() {
   [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) =~ (^|$'\n')installed ]]

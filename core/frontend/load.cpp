@@ -60,7 +60,7 @@ std::vector<NameInfo> describe_names(const Names& names, Evaluator& evaluator) {
 /// With a slicing, the result's `chunking` has only the inputs.
 LoadedGraph build(const Analysis& analysis, std::optional<Slicing> slicing) {
   const auto& [options, names, sources, dimensions] = analysis;
-  LoadedGraph graph;
+  LoadedGraph graph{.text = names.source().text()};
   Builder builder(graph.program, options.replicas);
   Declarations declarations(names, sources, dimensions, builder, options.random, slicing);
   if (options.check_only) graph.names = describe_names(names, declarations.evaluator());
@@ -192,7 +192,11 @@ LoadedGraph build_chunked(const Analysis& analysis) {
 }  // namespace
 
 LoadedGraph load_graph(const std::string& path, const LoadOptions& options) {
-  const Analysis analysis(read_toml(path), options);
+  return load_graph(read_toml(path), options);
+}
+
+LoadedGraph load_graph(Document document, const LoadOptions& options) {
+  const Analysis analysis(std::move(document), options);
   return options.chunk.empty() ? build(analysis, std::nullopt) : build_chunked(analysis);
 }
 

@@ -40,6 +40,7 @@ struct RoutineRun {
 };
 
 struct Chunking;
+struct Document;
 
 struct LoadedGraph {
   /// Holds only the chosen routines, each once. A file with no [routines] has one, named "main". Every variable that
@@ -49,6 +50,7 @@ struct LoadedGraph {
   /// What to print, in the file's order: the routines' outputs, and states that are named as outputs.
   std::vector<std::string> shown;
   std::vector<NameInfo> names;
+  std::string text;                          ///< Of the graph file.
   std::shared_ptr<const Chunking> chunking;  ///< Null without --chunk.
 };
 
@@ -77,5 +79,6 @@ struct Chunking {
 
 /// Reads a graph file and the headers of its data files. Their tensors are read when a variable's `load` is called.
 LoadedGraph load_graph(const std::string& path, const LoadOptions& options);
+LoadedGraph load_graph(Document document, const LoadOptions& options);
 
 }  // namespace tjit

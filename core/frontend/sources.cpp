@@ -52,6 +52,7 @@ SourceTree open_list(const std::vector<std::string>& paths) {
 using OpenFiles = std::map<std::pair<std::vector<std::string>, bool>, SourceTree>;
 
 SourceTree open_declared(const Definition& variable, OpenFiles& open_files) {
+  if (variable.stored) return {{"", *variable.stored}};
   SourceTree& tree = open_files[{variable.files, variable.has_file_list}];
   if (tree.empty())
     tree = variable.has_file_list ? open_list(variable.files) : tree_of(open_tensors(variable.files[0]));

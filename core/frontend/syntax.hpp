@@ -7,6 +7,7 @@
 
 #include "core/library/library.hpp"
 #include "core/support/source.hpp"
+#include "core/tensor/stored_tensor.hpp"
 
 namespace tjit {
 
@@ -88,6 +89,7 @@ struct Definition : Mention {
   std::vector<std::string> files;
   bool has_file_list = false;
   std::optional<std::string> key;
+  std::optional<StoredTensor> stored;  ///< In place of the files, where a document brings its own tensors.
   std::optional<Expression> next;
 
   // Of a function.

@@ -265,8 +265,10 @@ class Reader {
 
 }  // namespace
 
-Document read_toml(const std::string& path) {
-  Document document{read_source(path)};
+Document read_toml(const std::string& path) { return parse_toml(read_source(path)); }
+
+Document parse_toml(SourceFile source) {
+  Document document{std::move(source)};
   Reader(document).read();
   return document;
 }

@@ -86,6 +86,7 @@ Tensor array_of(Context& context, const Value& nested, DType dtype) {
     return {graph, graph.concat(std::move(rows), 0)};
   }
   if (numbers.empty()) return filled(graph, type, 0);
+  if (numbers.size() == 1) return {graph, graph.constant(numbers[0], type.shape)};
   HostTensor data(type);
   for (int64_t i = 0; i < std::ssize(numbers); ++i) data.set(i, numbers[i]);
   return {graph, context.literal(std::move(data))};

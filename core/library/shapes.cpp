@@ -87,6 +87,12 @@ Value squeeze(Call& call) {
   return reshaped(x, picked(x.shape(), other_axes(dropped, x.rank())));
 }
 
+Value broadcast_both(Call& call) {
+  const std::optional<Shape> extents = broadcast_shapes(call.shape("a"), call.shape("b"));
+  if (!extents) call.reject("b", "a shape that broadcasts with " + to_string(call.shape("a")));
+  return Value::tuple({extents->begin(), extents->end()});
+}
+
 Value flip(Call& call) {
   const Tensor x = call.tensor("m");
   Indices indices = axis_variables(x.shape());
@@ -158,6 +164,7 @@ constexpr auto kRows = std::to_array<Builtin>({
     {"squeeze(a, axis=None)", "Removes axes of length 1", squeeze},
     {"broadcast_to(array, shape)", "Repeats to a larger shape",
      [](Call& call) -> Value { return broadcast_checked(call.tensor("array"), call.shape("shape"), "the array"); }},
+    {"broadcast_shapes(a, b)", "The shape that two shapes broadcast to", broadcast_both},
     {"flip(m, axis=None)", "Reverses the order along axes", flip},
     {"tril(m, k=0)", "Zeroes what is above diagonal `k`", triangle<true>},
     {"triu(m, k=0)", "Zeroes what is below diagonal `k`", triangle<false>},

@@ -236,6 +236,8 @@ constexpr auto kRows = std::to_array<Builtin>({
     {"range(start, stop=None, step=1)", "Plain integers; one argument is `stop`", range},
     {"len(x)", "The length of a list, a range or a first axis, or the number of a group's children", len},
     {"tuple(x)", "The items of `x` as a tuple", [](Call& call) { return Value::tuple(items_of(call["x"])); }},
+    {"tolist(a)", "Plain numbers in nested tuples; a tensor is read at compile time",
+     [](Call& call) { return call.plain("a"); }},
     {"list(x)", "The items of `x` as a list", [](Call& call) { return Value::list(items_of(call["x"])); }},
 });
 

@@ -53,7 +53,11 @@ std::shared_ptr<ByteSource> open_bytes(const std::string& path) {
   File file = File::open(path);
   const int64_t size = file.size().value_or(0);
   if (size > kLargestSmall) return std::make_shared<FileBytes>(std::move(file), size);
-  return std::make_shared<MemoryBytes>(file.read_all());
+  return hold_bytes(file.read_all());
+}
+
+std::shared_ptr<ByteSource> hold_bytes(std::string content) {
+  return std::make_shared<MemoryBytes>(std::move(content));
 }
 
 Runs Runs::of(const TensorType& whole, int axis, int64_t start, int64_t length) {

@@ -29,6 +29,7 @@ class ByteSource {
 
 /// A file, or all that comes from a pipe.
 std::shared_ptr<ByteSource> open_bytes(const std::string& path);
+std::shared_ptr<ByteSource> hold_bytes(std::string content);
 
 /// How a tensor lies in a file.
 struct Storage {
