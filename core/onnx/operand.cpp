@@ -152,12 +152,12 @@ Operand in_form(Operand::Form form, const Operand& single) {
 }
 
 Folded unsqueeze(const Inputs& inputs, const Bindings& arguments) {
-  const bool adds_one_axis = fill("len(axes)", arguments).integer() == 1;
+  const bool adds_one_axis = fill("one(axes)", arguments).integer().has_value();
   return inputs[0].is(Number) && adds_one_axis ? in_form(Vector, inputs[0]) : Folded();
 }
 
 Folded squeeze(const Inputs& inputs, const Bindings& arguments) {
-  const bool drops_the_axis = fill("1 if axes is None else len(axes)", arguments).integer() == 1;
+  const bool drops_the_axis = fill("0 if axes is None else one(axes)", arguments).integer().has_value();
   return length_of(inputs[0]) == 1 && drops_the_axis ? in_form(Number, inputs[0]) : Folded();
 }
 
