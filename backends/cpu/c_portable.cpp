@@ -107,6 +107,11 @@ class Portable {
       return fmt::format("typedef {} U __attribute__((vector_size({}), aligned(1))); {}", name_of(type_.dtype),
                          type_.bytes(), is_load ? "return *(const U*)p;" : "*(U*)p = b;");
     }
+    if (is_load && !is_masked) {
+      std::vector<std::string> elements;
+      for (int lane = 0; lane < type_.lanes; ++lane) elements.push_back(fmt::format("p[a[{}]]", lane));
+      return fmt::format("return (R){{{}}};", fmt::join(elements, ", "));
+    }
     const std::string guard = is_masked ? fmt::format("if ({}) ", lane_is_set(is_load ? 'b' : 'c')) : "";
     const std::string element = is_scattered ? "p[a[l]]" : "p[l]";
     return is_load ? fmt::format("R r = {{0}}; {} return r;", each_lane(guard + "r[l] = " + element))

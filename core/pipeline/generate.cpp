@@ -23,6 +23,7 @@ plan::Plan generate(const Program& program, const Target& target, const Dialect&
     if (observe) observe(stage, [&] { return to_string(result); });
   };
 
+  if (options.optimise && !target.is_simt()) graph = straighten_views(graph);
   graph = simplify(graph);
   finished("simplify", graph);
   if (options.optimise) {

@@ -3,12 +3,16 @@
 #include "core/graph/computation.hpp"
 #include "core/target/target.hpp"
 
-/// Rewrites of a simplified graph into the forms that schedule well. They may regroup or rescale a reduction, by its
+/// Rewrites of a graph into the forms that schedule well. They may regroup or rescale a reduction, by its
 /// shape and the target alone, and change nothing else. Each leaves work for the simplifier.
 namespace tjit {
 
 /// An axis this short is unrolled, and not looped over.
 constexpr int64_t kTinyExtent = 4;
+
+/// Turns a row that wraps around, reflects or repeats its edge into a choice among straight runs, which load as
+/// vectors. It comes before the simplifier, which would compose such a view with others.
+Computation straighten_views(const Computation& computation);
 
 /// Spells out tiny reductions as arithmetic, and joins of a few parts as selects, so that they fuse like any map.
 Computation expand_small(const Computation& computation);

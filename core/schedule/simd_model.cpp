@@ -133,6 +133,7 @@ double SimdModel::operand_registers() const {
 
 double SimdModel::cycles() const {
   constexpr double kMostInstructions = 1200;
+  const auto is_epilogue = [&](AxisSet axes) { return stage_.points(stage_.serial_axes()) >= 64 && !is_in_loop(axes); };
   double arithmetic = 0;
   double latency = 0;
   double accumulators = 0;
@@ -141,7 +142,7 @@ double SimdModel::cycles() const {
     const Value& value = stage_.values[id];
     const AxisSet axes = varies_[id] | (value.is(Kind::Accumulate) ? stage_.serial_axes() : 0);
     arithmetic += executions(axes, is_in_loop(axes)) * costs_[id] / 2;
-    instructions += copies(axes) * std::min(costs_[id], 30.0);
+    instructions += copies(axes) * std::min(costs_[id], 30.0) * (is_epilogue(axes) ? 0.2 : 1);
     if (!value.is(Kind::Accumulate)) continue;
     accumulators += copies(axes & (~stage_.serial_axes() | lane_set())) * (is_positional(value.reduction) ? 2 : 1);
     latency = passes() * copies(stage_.serial_axes() & ~lane_set()) * kLatency;
@@ -155,7 +156,8 @@ double SimdModel::cycles() const {
     const Cost cost = access_cost(access);
     memory += executions(access.varies, is_in_loop(access.varies)) * cost.overlapped;
     added += executions(access.varies, is_in_loop(access.varies)) * cost.added;
-    instructions += copies(access.varies) * (1 + 2 * std::min(cost.added, 4.0));
+    instructions +=
+        copies(access.varies) * (1 + 2 * std::min(cost.added, 4.0)) * (is_epilogue(access.varies) ? 0.2 : 1);
   }
   const bool hides_loop = stage_.kind == Stage::Kind::Map && instructions > 100;
   const double running =
