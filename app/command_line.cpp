@@ -72,7 +72,7 @@ class Flags {
     repeated("--backend", options_.backends, "NAME", "cuda, omp or sync; by default cuda if a GPU works, else omp")
         ->delimiter(',');
     count("--device", options_.device, "The backend's device", 0, INT_MAX);
-    value("--arch", options_.architecture, "NAME", "avx512, avx2, sse2, neon, or a GPU's such as sm_90");
+    value("--arch", options_.architecture, "NAME", "avx512bf16, avx512, avx2, sse2, neon, or a GPU's such as sm_90");
     count("--opt", options_.optimisation, "0 for one plain kernel for each primitive", 0, 1);
     choice("--precision", options_.precision, {"f32", "tf32"}, "Whether f32 products on a GPU may use TF32");
     command_.add_flag("--debug{-}", options_.debug, "Describe the whole run on standard error, or in FILE")

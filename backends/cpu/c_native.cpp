@@ -34,6 +34,7 @@ class X86 {
     switch (phrase_.instruction.opcode) {
       case Opcode::Map: return map(phrase_.instruction.op);
       case Opcode::Scale: return arithmetic("scalef");
+      case Opcode::AddPairDot: return R"(__asm__("vdpbf16ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b)); return c;)";
       case Opcode::RsqrtEstimate:
         return type_.is_vector() ? arithmetic("rsqrt14") : assembly("vrsqrt14ss %1, %1, %0", "v", R"("v"(a))");
       case Opcode::Load:

@@ -29,6 +29,7 @@ std::string verb_of(const Phrase& phrase) {
   switch (instruction.opcode) {
     case Opcode::Scale: return "scale";
     case Opcode::RsqrtEstimate: return "rsqrt_estimate";
+    case Opcode::AddPairDot: return "add_pair_dot";
     case Opcode::Splat: return "splat";
     case Opcode::Load: return phrase.operand_types[0].is_vector() ? "gather" : "load";
     case Opcode::Store: return phrase.operand_types[0].is_vector() ? "scatter" : "store";
@@ -147,7 +148,7 @@ const Dialect& c_dialect(const Target& target) {
   static const CDialect sse2(InstructionSet::Sse2);
   static const CDialect neon(InstructionSet::Neon);
   if (target.name == "neon") return neon;
-  return target.name == "avx512" ? avx512 : (target.name == "avx2" ? avx2 : sse2);
+  return target.name.starts_with("avx512") ? avx512 : (target.name == "avx2" ? avx2 : sse2);
 }
 
 }  // namespace tjit

@@ -31,10 +31,13 @@ struct Architecture {
   bool has_fma;
   /// Named features, since an old compiler's -march=native mistakes a new processor.
   std::string_view flags;
+  bool has_bf16_dot = false;
 };
 
-constexpr std::array<Architecture, 4> kArchitectures{{
-    {"avx512", 64, 32, true, "-mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c -mbmi2"},
+constexpr std::string_view kAvx512Flags = "-mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mf16c -mbmi2";
+constexpr std::array<Architecture, 5> kArchitectures{{
+    {"avx512bf16", 64, 32, true, kAvx512Flags, true},
+    {"avx512", 64, 32, true, kAvx512Flags},
     {"avx2", 32, 16, true, "-mavx2 -mfma -mf16c"},
     {"sse2", 16, 16, false, "-msse2"},
     {"neon", 16, 32, true, "-march=armv8-a"},
@@ -165,6 +168,7 @@ std::vector<std::string> host_architectures() {
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
                           __builtin_cpu_supports("bmi2");
+  if (has_avx2 && has_avx512 && __builtin_cpu_supports("avx512bf16")) return {"avx512bf16", "avx512", "avx2", "sse2"};
   if (has_avx2 && has_avx512) return {"avx512", "avx2", "sse2"};
   if (has_avx2) return {"avx2", "sse2"};
   return {"sse2"};
@@ -180,7 +184,8 @@ Target target_for(std::string_view architecture) {
   Target target{.name = std::string(chosen.name),
                 .vector_bytes = chosen.vector_bytes,
                 .vector_registers = chosen.vector_registers,
-                .has_fma = chosen.has_fma};
+                .has_fma = chosen.has_fma,
+                .has_bf16_dot = chosen.has_bf16_dot};
   if (const int64_t cache_bytes = core_cache_bytes(); cache_bytes > 0) target.cache_bytes = cache_bytes;
   return target;
 }

@@ -68,6 +68,16 @@ Labelled labelled(const Graph& graph, const Node& node) {
   return form;
 }
 
+int64_t least_reuse(const Labelled& form, int rank) {
+  int64_t least = INT64_MAX;
+  for (const std::vector<int>& labels : form.labels) {
+    int64_t uses = 1;
+    for (int label = 0; label < rank; ++label) uses *= std::ranges::count(labels, label) == 0 ? form.extents[label] : 1;
+    least = std::min(least, uses);
+  }
+  return least;
+}
+
 std::string to_string(const Computation& computation) {
   const Graph& graph = computation.graph;
   const std::vector<bool> live = reachable(graph, computation.results);

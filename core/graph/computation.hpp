@@ -41,6 +41,8 @@ struct Labelled {
 
 inline bool is_labelled(const Node& node) { return node.is<op::Reduce>() || node.is<op::Contract>(); }
 Labelled labelled(const Graph& graph, const Node& node);
+/// How many of the results use each element of an operand, for the operand of which that is least.
+int64_t least_reuse(const Labelled& form, int rank);
 
 /// One line for each node that a result depends on.
 std::string to_string(const Computation& computation);

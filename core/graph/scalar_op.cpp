@@ -88,6 +88,7 @@ constexpr auto kOps = std::to_array<ScalarOpInfo>({
     {Le,       "le",        2, Any,     Exact,       1,  TJIT_FLOATS(a <= b), TJIT_INTEGERS(!is_less(b, a))},
     {Select,   "select",    3, Any,     Exact,       1,  nullptr, nullptr},
     {Fma,      "fma",       3, Float,   Exact,       1,  nullptr, nullptr},
+    {PairDot,  "pair_dot",  2, Bits,    Approximate, 1,  nullptr, nullptr},
 });
 // clang-format on
 
@@ -98,7 +99,7 @@ constexpr bool is_in_enum_order() {
   for (size_t row = 0; row < kOps.size(); ++row) {
     if (static_cast<size_t>(kOps[row].op) != row) return false;
   }
-  return kOps.back().op == Fma;
+  return kOps.back().op == PairDot;
 }
 static_assert(is_in_enum_order());
 

@@ -15,6 +15,7 @@ enum class ScalarOp : uint8_t {
   Exp, Exp2, Expm1, Log, Log2, Log10, Log1p, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, Erf,
   Add, Sub, Mul, Div, FloorDiv, FloorMod, Fmod, Pow, Atan2, Max, Min, And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le,
   Select, Fma,
+  PairDot,  ///< The f32 dot product of two pairs of bf16, each in a u32. Only the scheduler makes it.
   // clang-format on
 };
 

@@ -148,11 +148,13 @@ void Accumulators::add_term(const Slot& slot, StageBody& body, const Copy& copy,
   const bool is_scan = context_.stage.kind == tile::Stage::Kind::Scan;
   const auto masked = [&](Reg x, Reg otherwise) { return mask == kNone ? x : builder.select(mask, x, otherwise); };
   const Partial old = read(slot);
-  if (!is_scan && accumulator.reduction == Reduction::Sum && source.is(Mul) &&
-      carrier_of(source.dtype) == source.dtype && is_float(source.dtype)) {
-    const std::vector<Reg> operands{body.value(source.operands[0], copy), body.value(source.operands[1], copy),
-                                    old.value};
-    const Reg sum = Arithmetic(builder, context_.target).apply(Fma, source.dtype, source.dtype, operands);
+  const bool is_product = source.is(PairDot) || (source.is(Mul) && is_float(source.dtype) && !is_half(source.dtype));
+  if (!is_scan && accumulator.reduction == Reduction::Sum && is_product) {
+    Arithmetic arithmetic(builder, context_.target);
+    const Reg a = body.value(source.operands[0], copy);
+    const Reg b = body.value(source.operands[1], copy);
+    const Reg sum = source.is(PairDot) ? arithmetic.add_pair_dot(a, b, old.value)
+                                       : arithmetic.apply(Fma, source.dtype, source.dtype, {a, b, old.value});
     return builder.assign(slot.variables.value, masked(sum, old.value));
   }
   const Reg term = masked(body.value(accumulator.operands[0], copy), identity(slot));

@@ -1,5 +1,6 @@
 #include "core/kernel/arithmetic.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/kernel/inline_math.hpp"
@@ -161,9 +162,18 @@ Reg Arithmetic::on_floats(ScalarOp op, const std::vector<Reg>& operands) {
   return b_.map(op, operands);
 }
 
+Reg Arithmetic::add_pair_dot(Reg a, Reg b, Reg sum) {
+  const int lanes = std::max({b_.type(a).lanes, b_.type(b).lanes, b_.type(sum).lanes});
+  const int least = std::max(lanes, 4);  // There is no scalar form.
+  const Reg result = b_.pure(
+      {Opcode::AddPairDot, {DType::F32, least}, {b_.splat(a, least), b_.splat(b, least), b_.splat(sum, least)}});
+  return lanes == 1 ? b_.extract(result, 0) : result;
+}
+
 Reg Arithmetic::apply(ScalarOp op, DType from, DType to, const std::vector<Reg>& operands) {
   const Reg a = operands.front();
   if (op == Select) return b_.select(a, operands[1], operands[2]);
+  if (op == PairDot) return add_pair_dot(a, operands[1], constant({DType::F32, 0}));
   if (op == Cast) return cast(a, from, to);
   if (op == Bitcast) return widen(b_.bitcast(narrow(a, from), storage_of(to)), to);
   if (from == DType::Bool) return on_bools(op, a, operands.back());

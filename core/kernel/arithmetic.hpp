@@ -23,6 +23,7 @@ class Arithmetic {
   Reg widen(Reg stored, DType dtype);
   Reg narrow(Reg wide, DType dtype);
   Reg cast(Reg x, DType from, DType to);
+  Reg add_pair_dot(Reg a, Reg b, Reg sum);
 
  private:
   Reg wrap(Reg x, DType dtype);

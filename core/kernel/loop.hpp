@@ -35,6 +35,7 @@ enum class Opcode : uint8_t {
   Map,
   Scale,          ///< AVX-512 only: a * 2^b.
   RsqrtEstimate,  ///< AVX-512 only: right to 14 bits.
+  AddPairDot,     ///< AVX-512 BF16 only: the PairDot of a and b, plus c.
 
   Splat,     ///< A scalar in every lane.
   Shuffle,   ///< Picks `lanes` from two vectors of one type, laid end to end.

@@ -31,6 +31,7 @@ plan::Plan generate(const Program& program, const Target& target, const Dialect&
     graph = shape_for_matmul_library(graph, target);
     graph = split_long(separate_padding(graph), target);
     graph = simplify(expand_small(simplify(graph)));
+    if (target.has_bf16_dot) graph = simplify(pair_halves(graph));
     // From here on nothing changes how an element is rounded.
     graph = form_multiply_adds(graph);
     finished("restructure", graph);

@@ -42,7 +42,7 @@ class TileSizer {
  public:
   TileSizer(Kernel& kernel, const Tensors& tensors, const Target& target)
       : kernel_(kernel), tensors_(tensors), target_(target), work_(work_of(kernel)) {
-    for (int axis = 0; axis < std::ssize(kernel.grid); ++axis) kernel.grid[axis].tile = least_tile(kernel, axis);
+    set_least_tiles(kernel);
   }
 
   void size_for_simd() {
@@ -153,13 +153,8 @@ void frame_local(const Kernel& kernel, const Stage& stage, const Store& store, T
     tensor.local_origin[dimension] =
         kernel.tile_number(axis.grid) * kernel.grid[axis.grid].tile + axis.halo.value_or(Range{}).low;
   }
-  // Long rows start on a cache line, and not all in the same cache set.
-  constexpr int64_t kLine = 16;
-  if (target.is_simt() || tensor.local_shape.empty() || tensor.local_shape.back() < 4 * kLine) return;
-  if (store.indices.back().as_variable() < 0) return;
-  int64_t& row = tensor.local_shape.back();
-  row = round_up(row, kLine);
-  if (row % (kLine * kLine) == 0) row += kLine;
+  if (!target.is_simt() && !store.indices.empty() && store.indices.back().as_variable() >= 0)
+    tensor.local_shape.back() = padded_row(tensor.local_shape.back());
 }
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/support/math.hpp"
+
 namespace tjit::tile {
 
 int64_t least_tile(const Kernel& kernel, int grid_axis) {
@@ -11,6 +13,10 @@ int64_t least_tile(const Kernel& kernel, int grid_axis) {
     if (const int axis = stage.axis_on(grid_axis); axis >= 0) tile = std::lcm(tile, stage.step(axis));
   }
   return tile;
+}
+
+void set_least_tiles(Kernel& kernel) {
+  for (int axis = 0; axis < std::ssize(kernel.grid); ++axis) kernel.grid[axis].tile = least_tile(kernel, axis);
 }
 
 int64_t tile_extent(const Kernel& kernel, const Axis& axis) {
@@ -59,6 +65,13 @@ double reread_bytes(const Kernel& kernel) {
     }
   }
   return total;
+}
+
+int64_t padded_row(int64_t length) {
+  constexpr int64_t kLine = 16;
+  if (length < 4 * kLine) return length;
+  const int64_t whole_lines = round_up(length, kLine);
+  return whole_lines % (kLine * kLine) == 0 ? whole_lines + kLine : whole_lines;
 }
 
 double work_of(const Kernel& kernel) {

@@ -9,6 +9,7 @@ namespace tjit::tile {
 
 /// The least size of a tile along a grid axis: a whole number of every stage's steps.
 int64_t least_tile(const Kernel& kernel, int grid_axis);
+void set_least_tiles(Kernel& kernel);
 /// The elements along a stage's axis that one tile covers, at most.
 int64_t tile_extent(const Kernel& kernel, const Axis& axis);
 /// The part of a tensor that a store covers in one tile.
@@ -18,5 +19,7 @@ int64_t local_bytes(const Kernel& kernel, const Tensors& tensors);
 /// What the reductions read that the next tile along some axis reads again.
 double reread_bytes(const Kernel& kernel);
 double work_of(const Kernel& kernel);
+/// The room for a row in a CPU's scratch memory. Long rows start on a cache line, and not all in the same cache set.
+int64_t padded_row(int64_t length);
 
 }  // namespace tjit::tile

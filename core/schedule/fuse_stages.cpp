@@ -18,10 +18,6 @@ constexpr double kLongestRepeatedLoop = 32;
 constexpr double kWorkOfAnItem = 1 << 15;
 constexpr int kRecentKernels = 8;
 
-void set_least_tiles(Kernel& kernel) {
-  for (int axis = 0; axis < std::ssize(kernel.grid); ++axis) kernel.grid[axis].tile = least_tile(kernel, axis);
-}
-
 /// How a new stage would follow one of a kernel's grid axes.
 struct Tie {
   int axis = -1;

@@ -1,10 +1,25 @@
 #include "core/schedule/in_place.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace tjit::tile {
 namespace {
+
+/// Calls `visit(tensor, is_store)` for each tensor that a step reads or writes.
+template <class AnyStep, class Visit>
+void for_each_tensor(AnyStep& step, const Visit& visit) {
+  if (auto* call = std::get_if<Call>(&step)) {
+    for (auto& operand : call->operands) visit(operand.tensor, false);
+    visit(call->result, true);
+    return;
+  }
+  for (auto& stage : std::get<Kernel>(step).stages) {
+    for_each_access(stage, [&](auto& tensor, const Indices&, bool is_store) { visit(tensor, is_store); });
+  }
+}
 
 /// The steps that touch one buffer, in order, and the tensors through which they do.
 struct Traffic {
@@ -16,18 +31,12 @@ struct Traffic {
 std::unordered_map<int, Traffic> trace(const std::vector<Step>& steps, const Tensors& tensors) {
   std::unordered_map<int, Traffic> traffic;
   for (int position = 0; position < std::ssize(steps); ++position) {
-    const auto note = [&](TensorId tensor, const Indices&, bool is_store) {
+    for_each_tensor(steps[position], [&](TensorId tensor, bool is_store) {
       if (tensors[tensor].buffer < 0) return;
       Traffic& own = traffic[tensors[tensor].buffer];
       (is_store ? own.writers : own.readers).push_back(position);
       if (is_store) own.written.push_back(tensor);
-    };
-    if (const auto* call = std::get_if<Call>(&steps[position])) {
-      for (const Call::Operand& operand : call->operands) note(operand.tensor, {}, false);
-      note(call->result, {}, true);
-    } else {
-      for (const Stage& stage : std::get<Kernel>(steps[position]).stages) for_each_access(stage, note);
-    }
+    });
   }
   return traffic;
 }
@@ -49,18 +58,48 @@ bool reads_only_in_step(const Step& step, const Tensors& tensors, const Update& 
   });
 }
 
-bool copies_onto_itself(const Step& step, const Tensors& tensors) {
+struct Copy {
+  TensorId from;
+  TensorId to;
+};
+
+/// If all that a step does is to copy one whole tensor to another of the same type.
+std::optional<Copy> as_copy(const Step& step, const Tensors& tensors) {
   const auto* kernel = std::get_if<Kernel>(&step);
-  if (kernel == nullptr || kernel->stages.size() != 1) return false;
+  if (kernel == nullptr || kernel->stages.size() != 1) return std::nullopt;
   const Stage& stage = kernel->stages[0];
   const Value& load = stage.values[0];
   const Store& store = stage.stores[0];
-  return stage.values.size() == 1 && stage.stores.size() == 1 && stage.kind == Stage::Kind::Map &&
-         load.is(Value::Kind::Load) && load.region.is_everywhere() && tensors[load.tensor].buffer >= 0 &&
-         tensors[load.tensor].buffer == tensors[store.tensor].buffer;
+  if (stage.values.size() != 1 || stage.stores.size() != 1 || stage.kind != Stage::Kind::Map ||
+      !load.is(Value::Kind::Load))
+    return std::nullopt;
+  const TensorType& type = tensors[load.tensor].type;
+  const bool is_whole = load.region.is_everywhere() && type == tensors[store.tensor].type &&
+                        load.indices == store.indices && stage.points() == static_cast<double>(type.size());
+  return is_whole ? std::optional(Copy{load.tensor, store.tensor}) : std::nullopt;
 }
 
 }  // namespace
+
+void coalesce_copies(std::vector<Step>& steps, const Tensors& tensors) {
+  std::unordered_set<TensorId> read_later;
+  std::unordered_map<TensorId, TensorId> moved;
+  std::vector<Step> kept;
+  for (Step& step : std::views::reverse(steps)) {
+    for_each_tensor(step, [&](TensorId& tensor, bool) {
+      if (const auto found = moved.find(tensor); found != moved.end()) tensor = found->second;
+    });
+    const std::optional<Copy> copy = as_copy(step, tensors);
+    if (copy && tensors[copy->from].buffer < 0 && !read_later.contains(copy->from)) {
+      moved[copy->from] = copy->to;
+      continue;
+    }
+    for_each_tensor(step, [&](TensorId tensor, bool) { read_later.insert(tensor); });
+    kept.push_back(std::move(step));
+  }
+  std::ranges::reverse(kept);
+  steps = std::move(kept);
+}
 
 std::vector<Update> update_in_place(std::vector<Step>& steps, Tensors& tensors, const std::vector<Update>& updates) {
   std::unordered_map<int, Traffic> traffic = trace(steps, tensors);
@@ -76,7 +115,10 @@ std::vector<Update> update_in_place(std::vector<Step>& steps, Tensors& tensors, 
   for (const Update& update : in_place) {
     for (const TensorId tensor : traffic[update.spare].written) tensors[tensor].buffer = update.state;
   }
-  std::erase_if(steps, [&](const Step& step) { return copies_onto_itself(step, tensors); });
+  std::erase_if(steps, [&](const Step& step) {
+    const std::optional<Copy> copy = as_copy(step, tensors);
+    return copy && tensors[copy->from].buffer >= 0 && tensors[copy->from].buffer == tensors[copy->to].buffer;
+  });
   return swapped;
 }
 

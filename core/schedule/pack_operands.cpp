@@ -26,7 +26,10 @@ class Packing {
     }
     if (has_panels) add_dimension(reader.lane_axis, reader.step(reader.lane_axis));
     for (int axis = reader.parallel; axis < reader.rank(); ++axis) add_dimension(axis, 1);
-    if (!has_panels) return;
+    if (!has_panels) {
+      tensor_.local_shape.back() = padded_row(tensor_.local_shape.back());
+      return;
+    }
     const int64_t width = reader.step(reader.lane_axis);
     indices_.push_back(reader.variables()[reader.lane_axis] % width);
     tensor_.type.shape.push_back(std::min(width, round_up(reader.axes[reader.lane_axis].extent, reader.lanes)));

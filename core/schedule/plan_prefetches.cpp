@@ -32,6 +32,17 @@ void prefetch_next_panel(Stage& stage, const AccessPattern& access, const Tensor
   stage.prefetches.push_back({load.tensor, start + panel + slice * (panel / slices) + step * (width / slices)});
 }
 
+/// Several short rows read side by side are a pattern that the hardware does not follow.
+void prefetch_next_step(Stage& stage, const AccessPattern& access, const Tensor& tensor) {
+  for (int rows = 0; rows < stage.parallel; ++rows) {
+    if (stage.axes[rows].unroll == 1 || !holds(access.varies, rows) || access.strides[stage.lane_axis] != 1) continue;
+    const Value& load = stage.values[access.value];
+    stage.prefetches.push_back(
+        {load.tensor, address(tensor, load.indices) + access.strides[rows].value_or(0) * stage.step(rows)});
+    return;
+  }
+}
+
 /// Rows that one stage reads from memory and a later, slower one walks again.
 void prefetch_next_rows(const Kernel& kernel, Stage& heaviest, const Stage& first, const Tensors& tensors,
                         const Target& target) {
@@ -59,10 +70,12 @@ void plan_prefetches(Kernel& kernel, const Tensors& tensors, const Target& targe
   Stage& heaviest = *std::ranges::max_element(kernel.stages, {}, &Stage::work);
   if (&heaviest != kernel.stages.data()) prefetch_next_rows(kernel, heaviest, kernel.stages[0], tensors, target);
   for (const AccessPattern& access : access_patterns(heaviest, tensors, heaviest.lanes)) {
-    if (access.is_store() || panel_reuse(heaviest, access) < 2) continue;
+    if (access.is_store() || access.is_dynamic || (access.varies & heaviest.serial_axes()) == 0) continue;
     const Tensor& tensor = tensors[heaviest.values[access.value].tensor];
-    if (tensor.is_prepared && tensor.type.bytes() > target.cache_bytes / 2)
-      prefetch_next_panel(heaviest, access, tensor);
+    if (tensor.is_local || tensor.type.bytes() <= target.cache_bytes / 8) continue;
+    if (tensor.is_prepared && panel_reuse(heaviest, access) >= 2) prefetch_next_panel(heaviest, access, tensor);
+    if (heaviest.is_serial(heaviest.lane_axis) && heaviest.points(access.varies) == heaviest.points())
+      prefetch_next_step(heaviest, access, tensor);
   }
 }
 

@@ -27,6 +27,9 @@ Computation streamline_softmax(const Computation& computation);
 /// Gives overlapping windows a padded copy to read, so that they need no masks.
 Computation separate_padding(const Computation& computation);
 
+/// Has dense bf16 products multiply two elements at a time, for a CPU with that instruction.
+Computation pair_halves(const Computation& computation);
+
 /// Whether the target's matrix library should take this contraction.
 bool suits_matmul_library(const Graph& graph, const Node& node, const Target& target);
 /// Brings each such contraction to the form [batch, m, k] @ [batch, k, n].

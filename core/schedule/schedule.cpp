@@ -34,6 +34,7 @@ Schedule Scheduler::schedule(const Job& job, const std::vector<Update>& updates)
   auto [steps, decisions] = build_stages(graph_, job, options_, tensors_);
   for_each_kernel(steps, [&](Kernel& kernel) { lay_out(kernel); });
   if (options_.fuses) steps = fuse_stages(std::move(steps), tensors_, target);
+  coalesce_copies(steps, tensors_);
   for_each_kernel(steps, [&](Kernel& kernel) {
     merge_stages(kernel, tensors_, target);
     if (!target.is_simt()) turn_locals(kernel, tensors_, target);

@@ -22,7 +22,9 @@ double instructions_for(const Stage& stage, ValueId id) {
   const auto sums_it = [&](const Value& user) {
     return user.is(Kind::Accumulate) && user.reduction == Reduction::Sum && user.operands[0] == id;
   };
-  return value.is(ScalarOp::Mul) && std::ranges::any_of(stage.values, sums_it) ? 0 : info(value.op).cost;
+  return (value.is(ScalarOp::Mul) || value.is(ScalarOp::PairDot)) && std::ranges::any_of(stage.values, sums_it)
+             ? 0
+             : info(value.op).cost;
 }
 
 }  // namespace

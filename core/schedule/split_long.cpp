@@ -54,19 +54,6 @@ int64_t available_items(const Node& node, const Labelled& form, const Target& ta
   return std::max<int64_t>(1, outputs / per_item / (node.is<op::Contract>() ? 4 : 1));
 }
 
-/// Whether each element of both of a product's operands is used many times.
-bool is_dense_product(const Node& node, const Labelled& form) {
-  constexpr int64_t kMany = 64;
-  const auto uses_of_each = [&](const std::vector<int>& labels) {
-    int64_t uses = 1;
-    for (int label = 0; label < node.type.rank(); ++label)
-      uses *= std::ranges::count(labels, label) == 0 ? form.extents[label] : 1;
-    return uses;
-  };
-  return std::ranges::all_of(form.labels,
-                             [&](const std::vector<int>& labels) { return uses_of_each(labels) >= kMany; });
-}
-
 /// The terms that a piece should have, or 0 for no pieces.
 int64_t piece_terms(const Node& node, const Labelled& form, int64_t terms, const Target& target) {
   const int64_t items = available_items(node, form, target);
@@ -78,7 +65,9 @@ int64_t piece_terms(const Node& node, const Labelled& form, int64_t terms, const
   // A product's panel, as wide as an eighth of the registers, should stay in cache.
   const int64_t fill_cache = target.cache_bytes / (target.vector_registers / 8 * int64_t{target.vector_bytes});
   constexpr int64_t kMostPieces = 16;
-  const bool overflows = !target.is_simt() && terms > fill_cache * 4 / 5 && is_dense_product(node, form);
+  constexpr int64_t kDenseReuse = 64;
+  const bool overflows =
+      !target.is_simt() && terms > fill_cache * 4 / 5 && least_reuse(form, node.type.rank()) >= kDenseReuse;
   return overflows ? std::max(fill_cache / 4, terms / kMostPieces) : 0;
 }
 

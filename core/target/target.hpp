@@ -8,11 +8,12 @@ namespace tjit {
 /// What the scheduler knows about a device. A kernel is a range of work items, each run by one group of threads:
 /// on a CPU one thread with wide vectors, on a GPU a block of threads.
 struct Target {
-  std::string name;  ///< "avx512", "avx2", "sse2", "neon", or an architecture such as "sm_90".
+  std::string name;  ///< An architecture, such as "avx2" or "sm_90".
 
   int vector_bytes = 16;  ///< Of a SIMD register; on a GPU, of the widest load.
   int vector_registers = 16;
   bool has_fma = true;
+  bool has_bf16_dot = false;
 
   int warp_threads = 1;  ///< Threads that exchange values without memory.
   int max_group_threads = 1;
