@@ -3,6 +3,7 @@
 import argparse
 import json
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -33,6 +34,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments.peers = [name for name in arguments.peers.split(",") if name]
     if unknown := [name for name in arguments.peers if name not in PEERS]:
         parser.error(f"there is no peer '{unknown[0]}'; choose from {', '.join(PEERS)}")
+    if arguments.tjit and not shutil.which(arguments.tjit):
+        parser.error(f"there is no program {arguments.tjit}")
     workloads = arguments.workloads or sorted(map(str, ROOT.glob("graphs/benchmarks/*.toml")))
     try:
         arguments.cases = [Case.named(workload, arguments.saved) for workload in workloads]
@@ -60,7 +63,11 @@ def time_tjit(program: str, case: Case, prefix: list[str]) -> float | None:
 
 def compare(case: Case, workers: Workers, arguments: argparse.Namespace) -> report.Row:
     if not case.is_prepared():
-        workers.prepare(case)
+        try:
+            workers.prepare(case)
+        except Exception as error:  # The graph may use anything that the translation or the peer lacks.
+            print(f"{case.name} has no reference answer: {error!r}", file=sys.stderr)
+            return report.Row(case.name, {}, None)
     peers = [name for name in arguments.peers if case.graph.suffix in PEERS[name].suffixes]
     for name in peers:
         if not (arguments.reuse and name in case.saved_times()):

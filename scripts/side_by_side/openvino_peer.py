@@ -1,9 +1,13 @@
 """OpenVINO, for ONNX models."""
 
 import os
+import sys
 
-import openvino
 from case import Arrays, Case, Step
+
+# OpenVINO's converter reports to an analytics service when it is imported. The runtime does without it.
+sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+import openvino  # noqa: E402
 
 
 def latency(case: Case) -> tuple[Arrays, Step]:

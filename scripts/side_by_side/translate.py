@@ -80,6 +80,8 @@ class Graph:
             local = {"returned": body} if isinstance(body, str) else {"returned": body.pop("return")} | body
             statements[signature.split("(")[0]] = function(signature, self.assignments(local), ["returned"], "returned")
         entries = tables.get("inputs", {}) | tables.get("weights", {}) | tables.get("state", {})
+        if lacking := [name for name, entry in entries.items() if not isinstance(entry, dict) or "init" not in entry]:
+            raise ValueError(f"{lacking[0]} has no init")
         inits = self.assignments({name: entry["init"] for name, entry in entries.items()})
         nexts = self.assignments({f"next_{name}": entries[name]["next"] for name in self.state})
 
