@@ -10,7 +10,7 @@
 namespace tjit {
 namespace {
 
-/// Waits for the device a few times a second, which keeps its queue short and ends a failed run early.
+/// Waits for the device every few hundredths of a second, which keeps its queue short and ends a failed run early.
 class Pacer {
  public:
   void after_step(LinkedPlan& linked) {
