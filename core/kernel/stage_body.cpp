@@ -162,11 +162,8 @@ void StageBody::store(const tile::Store& store, AxisSet axes) {
 }
 
 void StageBody::prefetch() {
-  for (const auto& [tensor, position] : context_.stage.prefetches) {
-    // Along an axis that picks a panel or a slice, all the copies would ask for the same.
-    AxisSet axes = 0;
-    for (int axis = 0; axis < context_.stage.rank(); ++axis)
-      axes |= position.factor_of(axis) != 0 ? AxisSet{1} << axis : 0;
+  for (const auto& [tensor, position, is_for_each_copy] : context_.stage.prefetches) {
+    const AxisSet axes = is_for_each_copy ? tile::dependence(position, context_.varies) : 0;
     for (const Copy& copy : copies(axes)) array(tensor).prefetch(at(position, copy).substitute(kLane, 0));
   }
 }

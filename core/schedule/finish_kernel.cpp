@@ -92,7 +92,7 @@ void finish_kernel(Kernel& kernel, const Tensors& tensors) {
     for_each_access(stage, [&](TensorId& tensor, Indices& indices, bool) {
       indices = {rebase(tensor, flat_position(tensors[tensor], indices))};
     });
-    for (auto& [tensor, position] : stage.prefetches) position = rebase(tensor, position);
+    for (Prefetch& prefetch : stage.prefetches) prefetch.position = rebase(prefetch.tensor, prefetch.position);
   }
   place_in_scratch(kernel, tensors);
 }

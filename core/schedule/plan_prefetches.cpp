@@ -5,41 +5,51 @@
 
 #include "core/schedule/access_pattern.hpp"
 #include "core/schedule/footprint.hpp"
+#include "core/support/math.hpp"
 
 namespace tjit::tile {
 namespace {
 
+constexpr int64_t kLineBytes = 64;
+
+/// The position along the serial axes, as one number, and how many such positions there are.
+std::pair<Index, int64_t> serial_step(const Stage& stage) {
+  const Indices variables = stage.variables();
+  Shape extents;
+  for (int axis = stage.parallel; axis < stage.rank(); ++axis) extents.push_back(stage.axes[axis].extent);
+  return {flatten({variables.begin() + stage.parallel, variables.end()}, extents), element_count(extents)};
+}
+
 /// A product passes over its panel once for each few rows. Each pass asks for one slice of the next panel.
 void prefetch_next_panel(Stage& stage, const AccessPattern& access, const Tensor& packed) {
   constexpr int64_t kMostSlices = 16;
-  int rows = -1;
-  for (int axis = 0; axis < stage.parallel; ++axis) {
-    if (!holds(access.varies, axis) && (rows < 0 || stage.axes[axis].unroll > 1)) rows = axis;
-  }
-  if (rows < 0) return;
-  const int64_t width = stage.step(stage.lane_axis);
-  const auto slices = static_cast<int64_t>(
-      std::bit_floor<uint64_t>(std::min({stage.axes[rows].extent / stage.step(rows), kMostSlices, width})));
-  if (slices < 4) return;
-  const Value& load = stage.values[access.value];
   const Indices variables = stage.variables();
-  Shape serial;
-  for (int axis = stage.parallel; axis < stage.rank(); ++axis) serial.push_back(stage.axes[axis].extent);
-  const Index step = flatten({variables.begin() + stage.parallel, variables.end()}, serial);
-  const int64_t panel = element_count(serial) * width;
+  const int64_t width = stage.step(stage.lane_axis);
+  int64_t slices = 1;
+  Index slice;
+  for (int rows = 0; rows < stage.parallel; ++rows) {
+    if (holds(access.varies, rows) || (slices > 1 && stage.axes[rows].unroll == 1)) continue;
+    const int64_t passes = ceil_div(stage.axes[rows].extent, stage.step(rows));
+    slices = static_cast<int64_t>(std::bit_floor<uint64_t>(std::min({passes, kMostSlices, int64_t{stage.lanes}})));
+    slice = variables[rows] / stage.step(rows) % slices;
+  }
+  const Value& load = stage.values[access.value];
+  const auto [step, steps] = serial_step(stage);
   const Index start = address(packed, load.indices) - step * width - variables[stage.lane_axis] % width;
-  const Index slice = variables[rows] / stage.step(rows) % slices;
-  stage.prefetches.push_back({load.tensor, start + panel + slice * (panel / slices) + step * (width / slices)});
+  const Index next = start + steps * width + (slice * steps + step) * (width / slices);
+  for (int64_t line = 0; line < width / slices; line += kLineBytes / bytes_of(access.dtype))
+    stage.prefetches.push_back({load.tensor, next + line});
 }
 
-/// Several short rows read side by side are a pattern that the hardware does not follow.
-void prefetch_next_step(Stage& stage, const AccessPattern& access, const Tensor& tensor) {
+/// The rows that a product broadcasts from lie in one block, so it can ask for the next block in order.
+void prefetch_next_block(Stage& stage, const AccessPattern& access, const Tensor& tensor) {
+  const Value& load = stage.values[access.value];
+  const auto [step, steps] = serial_step(stage);
   for (int rows = 0; rows < stage.parallel; ++rows) {
-    if (stage.axes[rows].unroll == 1 || !holds(access.varies, rows) || access.strides[stage.lane_axis] != 1) continue;
-    const Value& load = stage.values[access.value];
-    stage.prefetches.push_back(
-        {load.tensor, address(tensor, load.indices) + access.strides[rows].value_or(0) * stage.step(rows)});
-    return;
+    const int64_t count = stage.step(rows);
+    if (count == 1 || access.strides[rows] != steps || access.strides.back() != 1) continue;
+    const Index start = address(tensor, load.indices) - step;
+    stage.prefetches.push_back({load.tensor, start + (step + steps) * count});
   }
 }
 
@@ -59,7 +69,8 @@ void prefetch_next_rows(const Kernel& kernel, Stage& heaviest, const Stage& firs
     const int64_t tile_bytes = tensor.type.bytes() / kernel.items();
     if (tensor.is_local || tensor.type.bytes() < target.cache_bytes || tile_bytes > target.cache_bytes / 4) continue;
     heaviest.prefetches.push_back(
-        {load.tensor, address(tensor, load.indices) + access.strides[rows].value_or(0) * kernel.grid.back().tile});
+        {load.tensor, address(tensor, load.indices) + access.strides[rows].value_or(0) * kernel.grid.back().tile,
+         true});
   }
 }
 
@@ -74,8 +85,7 @@ void plan_prefetches(Kernel& kernel, const Tensors& tensors, const Target& targe
     const Tensor& tensor = tensors[heaviest.values[access.value].tensor];
     if (tensor.is_local || tensor.type.bytes() <= target.cache_bytes / 8) continue;
     if (tensor.is_prepared && panel_reuse(heaviest, access) >= 2) prefetch_next_panel(heaviest, access, tensor);
-    if (heaviest.is_serial(heaviest.lane_axis) && heaviest.points(access.varies) == heaviest.points())
-      prefetch_next_step(heaviest, access, tensor);
+    if (!holds(access.varies, heaviest.lane_axis)) prefetch_next_block(heaviest, access, tensor);
   }
 }
 

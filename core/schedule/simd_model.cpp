@@ -45,8 +45,12 @@ int SimdModel::most_unrolling(int axis) const {
   for (const AccessPattern& access : accesses_) {
     if (lane_axis >= 0 && access.strides[lane_axis] != 0 && access.transposing_axis(lane_axis) == axis) return 16;
     const bool is_shared = has_results && is_in_loop(access.varies) && !holds(access.varies, axis);
-    // Across a reduction's own lanes each copy is a stream from memory, and a prefetcher follows only a few.
-    if (is_shared) most = std::max(most, stage_.is_serial(lane_axis) ? 8 : 16);
+    if (!is_shared) continue;
+    // Along a reduction's own lanes each copy reads its own row, and memory serves one long stream best.
+    const double terms = stage_.points(stage_.serial_axes());
+    const bool adds_streams =
+        terms >= 256 && stage_.points(access.varies) < terms * static_cast<double>(stage_.axes[axis].extent);
+    most = std::max(most, stage_.is_serial(lane_axis) ? (adds_streams ? 1 : 8) : 16);
   }
   return most;
 }

@@ -108,8 +108,8 @@ std::string to_string(const Stage& stage) {
   for (size_t id = 0; id < stage.values.size(); ++id) {
     text += fmt::format("  v{}: {} = {}\n", id, name_of(stage.values[id].dtype), describe(stage.values[id]));
   }
-  for (const auto& [tensor, position] : stage.prefetches)
-    text += fmt::format("  prefetch t{}[{}]\n", tensor, to_string(position));
+  for (const auto& [tensor, position, is_for_each_copy] : stage.prefetches)
+    text += fmt::format("  prefetch t{}[{}]{}\n", tensor, to_string(position), is_for_each_copy ? "" : " once");
   for (const Store& store : stage.stores) {
     text +=
         fmt::format("  t{}[{}] {} v{}\n", store.tensor, describe(store.indices), store.adds ? "+=" : "=", store.value);

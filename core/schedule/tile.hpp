@@ -75,6 +75,7 @@ struct Store {
 struct Prefetch {
   TensorId tensor = -1;
   Index position;
+  bool is_for_each_copy = false;  ///< Of the unrolled body, and not just for the first.
 };
 
 struct Axis {
