@@ -222,8 +222,10 @@ class Simplifier {
     for (const NodeId operand : node.operands) {
       if (const auto* fixed = at(operand).as<op::Constant>()) values.push_back(fixed->value);
     }
-    if (values.size() == node.operands.size() && info(op.op).rounding == Rounding::Exact && op.op != Fma) {
-      return constant(evaluate(op.op, node.type.dtype, values), node.type.shape);
+    if (info(op.op).rounding == Rounding::Exact && op.op != Fma) {
+      if (values.size() == node.operands.size())
+        return constant(evaluate(op.op, node.type.dtype, values), node.type.shape);
+      if (const Simpler choice = within_choice(op.op, node)) return choice;
     }
     if (op.op == Cast) return cast(node);
     if (node.operands.size() == 1) return unary(op.op, node);
@@ -232,10 +234,36 @@ class Simplifier {
     return binary(op.op, node);
   }
 
-  Simpler select(const Node& node) const {
-    if (node.operands[1] == node.operands[2]) return node.operands[1];
-    const auto* condition = at(node.operands[0]).as<op::Constant>();
-    return condition != nullptr ? Simpler(node.operands[condition->value.bits != 0 ? 1 : 2]) : std::nullopt;
+  Simpler select(const Node& node) {
+    const NodeId test = node.operands[0];
+    const NodeId chosen = node.operands[1];
+    const NodeId otherwise = node.operands[2];
+    if (chosen == otherwise || is_constant(at(test), 1)) return chosen;
+    if (is_constant(at(test), 0)) return otherwise;
+    if (node.type.dtype == DType::Bool && is_constant(at(chosen), 1) && is_constant(at(otherwise), 0)) return test;
+    // What a mask leaves out comes last, where the scheduler looks for it.
+    const auto* inside = at(test).as<op::Mask>();
+    const bool is_backwards =
+        at(chosen).is<op::Constant>() && (!at(otherwise).is<op::Constant>() || node.type.dtype == DType::Bool);
+    if (inside == nullptr || inside->region.bounds().size() != 1 || !is_backwards) return std::nullopt;
+    return map(Select, node.type, {map(Not, at(test).type, {test}), otherwise, chosen});
+  }
+
+  /// An operation on constants and one choice between two constants, such as `tril(ones) == 0`, is such a choice too.
+  Simpler within_choice(ScalarOp op, const Node& node) {
+    const auto is_fixed = [&](NodeId id) { return at(id).is<op::Constant>(); };
+    const auto choice = std::ranges::find_if_not(node.operands, is_fixed);
+    if (choice == node.operands.end() || !at(*choice).is(Select) ||
+        !std::all_of(choice + 1, node.operands.end(), is_fixed))
+      return std::nullopt;
+    const std::vector<NodeId>& parts = at(*choice).operands;
+    if (!at(parts[0]).is<op::Mask>() || !is_fixed(parts[1]) || !is_fixed(parts[2])) return std::nullopt;
+    const auto branch = [&](NodeId value) {
+      std::vector<NodeId> operands = node.operands;
+      operands[choice - node.operands.begin()] = value;
+      return map(op, node.type, operands);
+    };
+    return map(Select, node.type, {parts[0], branch(parts[1]), branch(parts[2])});
   }
 
   Simpler cast(const Node& node) {

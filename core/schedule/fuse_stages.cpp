@@ -226,9 +226,14 @@ class Fuser {
     const int64_t local = local_bytes(fused, tensors_);
     if (local > (target_.is_simt() ? target_.cache_bytes * 3 / 4 : target_.cache_bytes * 4)) return false;
     // Larger tiles spread a reread over more work, which repays if it saves storing as much.
-    constexpr double kGrowth = 16;
-    const double affordable =
-        std::max(0.6 * static_cast<double>(target_.cache_bytes), kGrowth * static_cast<double>(local));
+    constexpr double kGrowth = 32;
+    const Stage& stage = fused.stages[0];
+    const Tensor& tensor = tensors_[stage.stores[0].tensor];
+    const int64_t saved =
+        tensor.is_local ? element_count(tile_shape(fused, stage, stage.stores[0], tensor)) * bytes_of(tensor.type.dtype)
+                        : 0;
+    const double affordable = std::max(0.6 * static_cast<double>(target_.cache_bytes),
+                                       reread_bytes(kernel) + kGrowth * static_cast<double>(saved));
     if (std::ranges::any_of(fused.stages, has_untiled_reuse) && reread_bytes(fused) > affordable) return false;
     kernel = std::move(fused);
     return true;

@@ -1,0 +1,1 @@
+tjit_test(compiler tjit_cpu tjit_cuda tjit_frontend)

@@ -1,0 +1,1 @@
+tjit_test(index tjit_index)
