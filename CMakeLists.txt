@@ -38,9 +38,7 @@ set(TJIT_FOLDERS
     core/support core/tensor core/index core/target core/graph core/reference core/library core/frontend
     core/onnx core/schedule core/kernel core/plan core/runtime core/pipeline backends/cpu backends/cuda app)
 foreach(folder IN LISTS TJIT_FOLDERS)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 if(TJIT_TESTS)

@@ -82,7 +82,7 @@ void try_partners(Stage& stage, const SimdModel& model, double penalty, Quickest
   constexpr double kLargestWindow = 49;
   quickest.offer(stage, model.cycles() * penalty);
   const std::vector<Axis> plain = stage.axes;
-  for (int partner = 0; partner < stage.rank(); ++partner) {
+  for (int partner = stage.rank(); partner-- > 0;) {
     const int64_t most = std::min<int64_t>(model.most_unrolling(partner), plain[partner].extent);
     for (const int64_t unroll : std::initializer_list<int64_t>{2, 4, 6, 7, 8, 12, 14, most}) {
       if (unroll > most || unroll == 1 || (unroll % 7 == 0 && plain[partner].extent % unroll != 0)) continue;

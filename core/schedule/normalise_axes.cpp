@@ -94,6 +94,14 @@ bool wants_longer_rows(const Stage& stage, const Tensors& tensors) {
   });
 }
 
+/// Whether two neighbouring axes, the inner one short, are both rows of a product: they share one of its operands.
+bool are_short_rows(const Stage& stage, int inner) {
+  const AxisSet both = AxisSet{3} << (inner - 1);
+  return stage.axes[inner].extent < 64 && std::ranges::any_of(dependences(stage), [&](AxisSet varies) {
+           return (varies & stage.serial_axes()) != 0 && (varies & ~stage.serial_axes()) != 0 && (varies & both) == 0;
+         });
+}
+
 }  // namespace
 
 Stage normalise_axes(Stage stage, const Tensors& tensors) {
@@ -101,6 +109,9 @@ Stage normalise_axes(Stage stage, const Tensors& tensors) {
   while (split_one(stage, tensors)) {
   }
   for (int axis = stage.rank() - 1; axis > stage.parallel; --axis) join_if_contiguous(stage, axis, tensors);
+  for (int axis = stage.parallel - 2; axis > 0; --axis) {
+    if (are_short_rows(stage, axis)) join_if_contiguous(stage, axis, tensors);
+  }
   while (stage.parallel > 1 && wants_longer_rows(stage, tensors) &&
          join_if_contiguous(stage, stage.parallel - 1, tensors)) {
   }

@@ -47,8 +47,8 @@ void prefetch_next_block(Stage& stage, const AccessPattern& access, const Tensor
   const auto [step, steps] = serial_step(stage);
   for (int rows = 0; rows < stage.parallel; ++rows) {
     const int64_t count = stage.step(rows);
-    if (count == 1 || access.strides[rows] != steps || access.strides.back() != 1) continue;
     const Index start = address(tensor, load.indices) - step;
+    if (count == 1 || access.strides[rows] != steps || (dependence(start, {}) & stage.serial_axes()) != 0) continue;
     stage.prefetches.push_back({load.tensor, start + (step + steps) * count});
   }
 }

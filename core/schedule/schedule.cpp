@@ -1,5 +1,6 @@
 #include "core/schedule/schedule.hpp"
 
+#include "core/schedule/choose_layouts.hpp"
 #include "core/schedule/choose_tiles.hpp"
 #include "core/schedule/finish_kernel.hpp"
 #include "core/schedule/fuse_stages.hpp"
@@ -32,6 +33,7 @@ void Scheduler::lay_out(Kernel& kernel) const {
 Schedule Scheduler::schedule(const Job& job, const std::vector<Update>& updates) {
   const Target& target = options_.target;
   auto [steps, decisions] = build_stages(graph_, job, options_, tensors_);
+  if (options_.fuses && !target.is_simt()) choose_layouts(steps, tensors_);
   for_each_kernel(steps, [&](Kernel& kernel) { lay_out(kernel); });
   if (options_.fuses) steps = fuse_stages(std::move(steps), tensors_, target);
   coalesce_copies(steps, tensors_);

@@ -111,9 +111,21 @@ double SimdModel::walking_cost(const AccessPattern& access) const {
   return kLineFromAfar * (1 + covered / kLineBytes / 4) / copies(access.varies);
 }
 
+/// Whether the unrolled copies read more rows at once, a whole number of pages apart, than a cache set can hold.
+bool SimdModel::crowds_one_set(const AccessPattern& access) const {
+  constexpr int kWays = 8;
+  constexpr int64_t kPageBytes = 4096;
+  for (int axis = 0; axis < stage_.parallel; ++axis) {
+    const int64_t bytes = access.strides[axis].value_or(0) * bytes_of(access.dtype);
+    if (stage_.axes[axis].unroll > kWays && bytes != 0 && bytes % kPageBytes == 0) return true;
+  }
+  return false;
+}
+
 SimdModel::Cost SimdModel::access_cost(const AccessPattern& access) const {
   const bool is_broadcast = !access.is_store() && !holds(access.varies, stage_.lane_axis);
-  const Cost direct{(is_broadcast ? 0.5 : 1) + walking_cost(access), shuffling_cost(access, false)};
+  const Cost direct{(is_broadcast ? 0.5 : 1) * (crowds_one_set(access) ? 2 : 1) + walking_cost(access),
+                    shuffling_cost(access, false)};
   const double reuse = access.is_dynamic ? 0 : panel_reuse(stage_, access);
   if (reuse < 2) return direct;
   const double panel_bytes =

@@ -34,6 +34,7 @@ class SimdModel {
   double crossing_cost(double operation) const;
   double shuffling_cost(const AccessPattern& access, bool may_transpose) const;
   double walking_cost(const AccessPattern& access) const;
+  bool crowds_one_set(const AccessPattern& access) const;
   Cost access_cost(const AccessPattern& access) const;
   double operand_registers() const;
 

@@ -65,7 +65,7 @@ int64_t piece_terms(const Node& node, const Labelled& form, int64_t terms, const
   // A product's panel, as wide as an eighth of the registers, should stay in cache.
   const int64_t fill_cache = target.cache_bytes / (target.vector_registers / 8 * int64_t{target.vector_bytes});
   constexpr int64_t kMostPieces = 16;
-  constexpr int64_t kDenseReuse = 64;
+  constexpr int64_t kDenseReuse = 32;
   const bool overflows =
       !target.is_simt() && terms > fill_cache * 4 / 5 && least_reuse(form, node.type.rank()) >= kDenseReuse;
   return overflows ? std::max(fill_cache / 4, terms / kMostPieces) : 0;

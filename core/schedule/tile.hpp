@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <variant>
@@ -172,6 +173,12 @@ std::vector<AxisSet> dependences(const Stage& stage);
 AxisSet dependence(const Index& index, const std::vector<AxisSet>& of_values);
 /// The position of an element in a tensor that is stored whole.
 Index address(const Tensor& tensor, const Indices& indices);
+
+/// Makes one dimension of a shape, or of its indices, the last.
+template <class Item>
+void move_to_end(std::vector<Item>& items, int position) {
+  std::rotate(items.begin() + position, items.begin() + position + 1, items.end());
+}
 
 /// Calls `visit(tensor, indices, is_store)` for each load and store of a stage, which may be const.
 template <class AnyStage, class Visit>

@@ -33,11 +33,6 @@ int64_t most_items(Kernel kernel) {
   return kernel.items();
 }
 
-template <class Item>
-void move_to_end(std::vector<Item>& items, int position) {
-  std::rotate(items.begin() + position, items.begin() + position + 1, items.end());
-}
-
 double map_all(Kernel& kernel, const Tensors& tensors, const Target& target) {
   double time = 0;
   for (Stage& stage : kernel.stages) time += map_axes(stage, tensors, target);
