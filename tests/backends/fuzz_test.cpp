@@ -41,9 +41,10 @@ TEST_CASE("random graphs agree with the reference interpreter on every backend",
     if (!trial) continue;
     checked += trial->checked_share();
     const auto failing = std::ranges::find_if(variants(), [&](const Variant& v) { return !trial->faults(v).empty(); });
-    if (failing != variants().end()) {
-      FAIL_CHECK(fmt::format("seed {} on {}, shrunk:\n{}", seed, failing->name, shrunk_report(recipe, *failing)));
-    }
+    if (failing == variants().end()) continue;
+    // Catch2 would wrap the graph's lines.
+    fmt::print("seed {} on {}, shrunk:\n{}", seed, failing->name, shrunk_report(recipe, *failing));
+    FAIL_CHECK("seed " << seed << " fails");
   }
   // Agreement means little if most results are too ill-conditioned to compare.
   fmt::print("{} graphs on {} variants; {:.0f}% of the results were compared closely\n", count, variants().size(),
