@@ -50,7 +50,8 @@ void unroll_tiny_axes(Stage& stage, const std::vector<AxisSet>& varies) {
 class Quickest {
  public:
   void offer(const Stage& stage, double time) {
-    if (time < time_)
+    // If every mapping runs out of registers, the first stands.
+    if (time < time_ || axes_.empty())
       std::tie(time_, axes_, lane_axis_, lanes_) = std::tie(time, stage.axes, stage.lane_axis, stage.lanes);
   }
   double apply(Stage& stage) const {
