@@ -64,6 +64,18 @@ Reg Arithmetic::round_to_odd(Reg x) {
   return b_.bitcast(b_.select(b_.map(Lt, {size, rounded_size}), if_up, if_not_up), DType::F32);
 }
 
+/// As an f64. The low bits of an integer that is too long for one leave a trace in the last bit that is kept.
+Reg Arithmetic::sticky_f64(Reg x) {
+  const DType dtype = b_.type(x).dtype;
+  const Reg nearest = b_.cast(x, DType::F64);
+  if (is_float(dtype) || bytes_of(dtype) < 8) return nearest;
+  const Reg low_bits = b_.integer(dtype, 0x7ff);
+  const Reg trace = b_.map(Add, {b_.map(And, {x, low_bits}), low_bits});
+  const Reg shortened = b_.map(And, {b_.map(Or, {x, trace}), b_.integer(dtype, ~0x7ff)});
+  const Reg fits = b_.map(Lt, {b_.map(Abs, {nearest}), b_.number(nearest, 0x1p53)});
+  return b_.select(fits, nearest, b_.cast(shortened, DType::F64));
+}
+
 Reg Arithmetic::saturate(Reg x, DType dtype) {
   const Reg low = b_.number(x, Scalar::lowest(dtype).as_double());
   const Reg high = b_.number(x, Scalar::highest(dtype).as_double());
@@ -81,7 +93,7 @@ Reg Arithmetic::cast(Reg x, DType from, DType to) {
   // An integer that f32 must round is beyond f16, but not beyond bf16.
   const bool rounds_twice =
       is_half(to) && (from == DType::F64 || (to == DType::BF16 && is_integer(from) && bytes_of(from) >= 4));
-  return round(rounds_twice ? round_to_odd(b_.cast(x, DType::F64)) : b_.cast(x, carrier_of(to)), to);
+  return round(rounds_twice ? round_to_odd(sticky_f64(x)) : b_.cast(x, carrier_of(to)), to);
 }
 
 /// Signed overflow is undefined in C, so the operation is done unsigned.

@@ -29,6 +29,7 @@ class Arithmetic {
   Reg wrap(Reg x, DType dtype);
   Reg round(Reg x, DType dtype);
   Reg round_to_odd(Reg x);
+  Reg sticky_f64(Reg x);
   Reg saturate(Reg x, DType dtype);
   Reg wrapping(ScalarOp op, std::vector<Reg> operands);
   Reg on_bools(ScalarOp op, Reg a, Reg b);
