@@ -1,1 +1,1 @@
-tjit_library(schedule tjit_graph)
+tjit_library(schedule tjit_graph tjit_target)
