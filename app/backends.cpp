@@ -42,8 +42,12 @@ std::vector<std::unique_ptr<Backend>> all_backends() {
 }
 
 std::unique_ptr<Backend> choose_backend(const Options& options) {
-  if (options.backends.size() > 1) fail("this command takes one backend, not {}", listing(options.backends));
-  if (!options.backends.empty()) return backend_named(options.backends.front());
+  if (!options.backends.empty()) {
+    const std::string& last = options.backends.back();
+    if (last.find(',') != std::string::npos)
+      fail("this command takes one backend, not {}", listing(parts_of(last, ',')));
+    return backend_named(last);
+  }
   std::unique_ptr<Backend> backend = default_backend(options.architecture);
   // The debug document names it too, and must stand alone to be parsed.
   if (options.debug != "-") note(fmt::format("backend: {}", backend->name()));
@@ -53,9 +57,12 @@ std::unique_ptr<Backend> choose_backend(const Options& options) {
 std::vector<Options> for_each_backend(const Options& options) {
   if (options.backends.empty()) return {options};
   std::vector<Options> each;
-  for (const std::string& name : options.backends) {
-    each.emplace_back(options).backends = {std::string(backend_named(name)->name())};
+  for (const std::string& names : options.backends) {
+    for (const std::string& name : parts_of(names, ',')) {
+      each.emplace_back(options).backends = {std::string(backend_named(name)->name())};
+    }
   }
+  if (each.empty()) fail("--backend needs a name");
   return each;
 }
 

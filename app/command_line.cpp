@@ -69,8 +69,7 @@ class Flags {
 
   Flags& code() {
     group_ = "Compiling";
-    repeated("--backend", options_.backends, "NAME", "cuda, omp or sync; by default cuda if a GPU works, else omp")
-        ->delimiter(',');
+    repeated("--backend", options_.backends, "NAME", "cuda, omp or sync; by default cuda if a GPU works, else omp");
     count("--device", options_.device, "The backend's device", 0, INT_MAX);
     value("--arch", options_.architecture, "NAME", "avx512bf16, avx512, avx2, sse2, neon, or a GPU's such as sm_90");
     count("--opt", options_.optimisation, "0 for one plain kernel for each primitive", 0, 1);
@@ -118,9 +117,12 @@ class Flags {
   }
 
   Flags& tolerances() {
+    const auto is_tolerance = [](const std::string& text) -> std::string {
+      return std::strtod(text.c_str(), nullptr) >= 0 ? "" : "a tolerance must be 0 or more";
+    };
     group_ = "Results";
-    value("--rtol", options_.relative_tolerance, "X", "Relative tolerance; 1e-4 for f32");
-    value("--atol", options_.absolute_tolerance, "X", "Absolute tolerance; 1e-6 for f32");
+    value("--rtol", options_.relative_tolerance, "X", "Relative tolerance; 1e-4 for f32")->check(is_tolerance);
+    value("--atol", options_.absolute_tolerance, "X", "Absolute tolerance; 1e-6 for f32")->check(is_tolerance);
     return *this;
   }
 

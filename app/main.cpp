@@ -1,4 +1,5 @@
 #include <cstdio>
+#include <cstdlib>
 #include <new>
 
 #include "app/compiled_folder.hpp"
@@ -15,7 +16,9 @@ int run_command_line(int argc, char** argv) {
   const std::optional<Options> options = parse_command_line(argc, argv);
   ExitStatus status = ExitStatus::Success;
   if (options) {
-    explain_bus_errors();
+    explain_file_signals();
+    // A service may start with no PATH, and the C compiler needs one to find its linker.
+    setenv("PATH", "/usr/bin:/bin", 0);
     cluster::join();
     status = options->command(with_compiled_folder(*options));
   }

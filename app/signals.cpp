@@ -47,6 +47,9 @@ bool poll_interrupt() {
 
 int interrupting_signal() { return agreed; }
 
-void explain_bus_errors() { std::signal(SIGBUS, on_bus_error); }
+void explain_file_signals() {
+  std::signal(SIGBUS, on_bus_error);
+  std::signal(SIGXFSZ, SIG_IGN);
+}
 
 }  // namespace tjit::app

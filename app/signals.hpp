@@ -9,7 +9,7 @@ bool poll_interrupt();
 /// The signal that a poll found, or 0.
 int interrupting_signal();
 
-/// Reading a mapped file that has been cut short raises SIGBUS. This makes it an error message.
-void explain_bus_errors();
+/// Gives an error, not a crash, if a mapped file shrinks or a write passes the limit on a file's size.
+void explain_file_signals();
 
 }  // namespace tjit::app

@@ -63,7 +63,7 @@ const Architecture& architecture_named(std::string_view name) {
 std::string find_program(const std::string& name) {
   const bool is_path = name.find('/') != std::string::npos;
   if (is_path) return access(name.c_str(), X_OK) == 0 ? name : "";
-  for (const std::string& folder : parts_of(environment_variable("PATH", "/usr/bin:/bin"), ':')) {
+  for (const std::string& folder : parts_of(environment_variable("PATH"), ':')) {
     if (std::string path = join_path(folder, name); access(path.c_str(), X_OK) == 0) return path;
   }
   return "";

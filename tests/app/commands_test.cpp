@@ -42,6 +42,17 @@ TEST_CASE_METHOD(Doubling, "the default backend is reported, and a chosen one is
   CHECK_THAT(succeeds("LD_LIBRARY_PATH= CUDA_VISIBLE_DEVICES= tjit devices"), ContainsSubstring("cuda: unavailable: "));
 }
 
+TEST_CASE_METHOD(Doubling, "a run needs nothing in its environment") {
+  CHECK_THAT(succeeds("env -i \"$(command -v tjit)\" run g.toml --backend omp"),
+             ContainsSubstring("total: f32[] = 15.0"));
+}
+
+TEST_CASE_METHOD(User, "a limit on file sizes is reported as a lack of disk, and leaves nothing behind") {
+  write("g.toml", "[outputs]\ny = 'ones([2 ** 20])'");
+  CHECK_THAT(fails(3, "ulimit -f 1024 && tjit run g.toml --backend omp --out out"), ContainsSubstring("disk"));
+  succeeds("test ! -e out");
+}
+
 TEST_CASE_METHOD(Doubling, "bad usage and a lacking machine each have a status and a message") {
   struct Case {
     const char* command;
@@ -58,6 +69,10 @@ TEST_CASE_METHOD(Doubling, "bad usage and a lacking machine each have a status a
       {"tjit run g.toml --backend omp,sync", 2, "one backend"},
       {"tjit run g.toml --arch avx9", 2, "avx512, avx2, sse2 and neon"},
       {"tjit run g.toml --memory-limit lots", 2, "such as 512M"},
+      {"tjit run g.toml --rtol=-1", 2, "0 or more"},
+      {"tjit verify g.toml --atol nan", 2, "0 or more"},
+      {"tjit run g.toml --backend omp --backend metal", 2, "no backend 'metal'"},
+      {"tjit bench g.toml --backend ,", 2, "needs a name"},
       {"tjit run g.toml --save-every 2", 2, "--out"},
       {"tjit run g.toml --expect yy=x.npy", 2, "did you mean 'y'?"},
       {"tjit run .", 2, "'tjit compile' did not write it"},
