@@ -87,11 +87,38 @@ ArrayAccess StageBody::array(int number) const {
   return {context_.builder, context_.indexer, context_.target, number, context_.kernel.arrays[number].dtype};
 }
 
+/// A masked load from an unmapped page costs a CPU hundreds of nanoseconds, even with no lane active. So where padding
+/// is wide, a vector that lies wholly in it is pointed at the array's start.
+Index StageBody::load_position(const tile::Value& value, const Copy& copy) {
+  constexpr int64_t kFewestToStray = 4096;
+  constexpr int64_t kMostInsideForEachOutside = 16;
+  Indexer& indexer = context_.indexer;
+  const Index position = at(value.indices[0], copy);
+  const Index start = position.substitute(kLane, 0);
+  const Range span = value.indices[0].range();
+  if (!indexer.is_vector(position) || indexer.is_vector(start) || span.high - span.low < kFewestToStray)
+    return position;
+
+  Region touches;
+  for (const Index& bound : value.region.bounds()) {
+    if (-bound.range().low < bound.range().high / kMostInsideForEachOutside + indexer.lanes()) continue;
+    const Index here = at(bound, copy);
+    const Index at_best = here.substitute(kLane, here.factor_of(kLane) > 0 ? live_lanes(copy) - 1 : 0);
+    if (here.is_linear_in(kLane) && !indexer.is_vector(at_best)) touches.require(at_best);
+  }
+  if (touches.is_everywhere() || touches.is_empty() || !position.is_linear_in(kLane)) return position;
+  Builder& builder = context_.builder;
+  const Reg first = indexer.value(start);
+  const Reg chosen = builder.select(indexer.condition(touches), first, builder.number(first, 0));
+  const Range range{std::min<int64_t>(start.range().low, 0), std::max<int64_t>(start.range().high, 0)};
+  return position - start + Indexer::variable(chosen, range);
+}
+
 Reg StageBody::load(const tile::Value& value, const Copy& copy) {
   Builder& builder = context_.builder;
   const int axis = value.region.is_everywhere() ? consecutive_axis(value.indices[0]) : -1;
   const Neighbours neighbours = axis < 0 ? Neighbours{} : Neighbours{copy[axis], copies_along(axis)};
-  const Index position = at(value.indices[0], copy);
+  const Index position = load_position(value, copy);
   const ActiveLanes active = lanes_in(value.region, copy);
   Reg loaded = array(value.tensor).load(position, active, neighbours);
   // A load that is the same in every lane comes back as one scalar, whichever lanes asked for it.

@@ -65,6 +65,7 @@ class StageBody {
   int consecutive_axis(const Index& position) const;
   ArrayAccess array(int number) const;
   Reg compute(const tile::Value& value, const Copy& copy);
+  Index load_position(const tile::Value& value, const Copy& copy);
   Reg load(const tile::Value& value, const Copy& copy);
   void store(const tile::Store& store, tile::AxisSet axes);
 
