@@ -214,8 +214,18 @@ class StageBuilder {
     tensors_[tensor].is_patched = true;
     const int axis = node.as<op::Concat>()->axis;
     int64_t start = node.type.shape[axis];
-    for (const NodeId part : std::views::reverse(node.operands))
-      copy_into(tensor, part, axis, start -= graph_.shape(part)[axis]);
+    std::vector<NodeId> parts(node.operands.begin(), node.operands.end());
+    while (!parts.empty()) {
+      const NodeId part = parts.back();
+      parts.pop_back();
+      // A tensor that grows part by part is filled once, not copied at each addition.
+      if (const auto* inner = graph_[part].as<op::Concat>();
+          inner != nullptr && inner->axis == axis && is_private(part)) {
+        std::ranges::copy(graph_[part].operands, std::back_inserter(parts));
+      } else {
+        copy_into(tensor, part, axis, start -= graph_.shape(part)[axis]);
+      }
+    }
   }
 
   void store_scan(const Node& node, TensorId tensor) {

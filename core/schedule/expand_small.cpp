@@ -18,8 +18,28 @@ NodeId expand_concat(Graph& graph, const Node& node, int axis) {
   return joined;
 }
 
-NodeId expand(Graph& graph, Node node) {
-  if (const auto* concat = node.as<op::Concat>(); concat != nullptr && std::ssize(node.operands) <= kTinyExtent) {
+/// The parts of each concatenation. Those that only feed one another along the same axis count as one.
+std::vector<int64_t> count_parts(const Computation& computation) {
+  const Graph& graph = computation.graph;
+  const std::vector<int> uses = count_uses(computation);
+  const auto is_nested = [&](NodeId part, NodeId whole) {
+    return uses[part] == 1 && graph[part].op == graph[whole].op;
+  };
+  std::vector<int64_t> parts(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!graph[id].is<op::Concat>()) continue;
+    for (const NodeId part : graph[id].operands) parts[id] += is_nested(part, id) ? parts[part] : 1;
+  }
+  for (NodeId id = graph.size(); id-- > 0;) {
+    for (const NodeId part : graph[id].operands) {
+      if (parts[part] > 0 && is_nested(part, id)) parts[part] = parts[id];
+    }
+  }
+  return parts;
+}
+
+NodeId expand(Graph& graph, Node node, int64_t parts) {
+  if (const auto* concat = node.as<op::Concat>(); concat != nullptr && parts <= kTinyExtent) {
     return expand_concat(graph, node, concat->axis);
   }
   if (!is_labelled(node)) return keep(graph, std::move(node));
@@ -42,7 +62,9 @@ NodeId expand(Graph& graph, Node node) {
 }  // namespace
 
 Computation expand_small(const Computation& computation) {
-  return rewrite(computation, [](Graph& graph, Node node, NodeId) { return expand(graph, std::move(node)); });
+  const std::vector<int64_t> parts = count_parts(computation);
+  return rewrite(computation,
+                 [&](Graph& graph, Node node, NodeId old) { return expand(graph, std::move(node), parts[old]); });
 }
 
 }  // namespace tjit

@@ -23,6 +23,7 @@ b = "f32[768]"
 "smooth(u, i)" = "(pad(u, 1)[:-2, 1:-1] + pad(u, 1)[2:, 1:-1] + pad(u, 1)[1:-1, 2:] + u) / 3"
 "layer(h, i)" = "tanh(h @ w + b)"
 "noisy(h, i)" = "h + normal([512, 768], seed=i) @ w"
+"append(h, i)" = "concatenate([h, x[:1] + i])"
 "causal(s)" = "where(tril(ones([1024, 1024], dtype=bool)), s, -inf)"
 "pull(d)" = "sum(d * rsqrt(sum(d * d, axis=-1, keepdims=True) + 0.1) ** 3, axis=1)"
 )toml";
@@ -66,8 +67,17 @@ TEST_CASE("repeated layers share their code") {
   CHECK(generated("fold(noisy, x, range(40))").plan.kernels.size() <= 4);
 }
 
+TEST_CASE("a tensor that grows part by part is filled once") {
+  const Generated grown = generated("fold(append, x, range(100))");
+  CHECK(count(grown.plan, plan::Buffer::Role::Temporary) == 0);
+  CHECK(grown.plan.kernels.size() <= 4);
+}
+
 TEST_CASE("a causal mask ends the loops early, however it is spelled") {
-  const std::string expression = GENERATE("attention(q, k, v, causal=True)", "softmax(causal(q @ k.mT)) @ v", "softmax(where(tril(ones([1024, 1024])) == 0, -inf, q @ k.mT)) @ v", "softmax(where(arange(1024)[:, None] < arange(1024), -inf, q @ k.mT / 8)) @ v");
+  const std::string expression =
+      GENERATE("attention(q, k, v, causal=True)", "softmax(causal(q @ k.mT)) @ v",
+               "softmax(where(tril(ones([1024, 1024])) == 0, -inf, q @ k.mT)) @ v",
+               "softmax(where(arange(1024)[:, None] < arange(1024), -inf, q @ k.mT / 8)) @ v");
   const std::string schedule = generated(expression).stages.at("schedule");
   CHECK_THAT(schedule.substr(schedule.rfind("reduce")), ContainsSubstring("serial limit"));
 }
