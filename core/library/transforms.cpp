@@ -233,6 +233,11 @@ constexpr auto kRows = std::to_array<Builtin>({
     {"stop_gradient(x)", "`x`, but a constant to `grad`", stop_gradient},
     {"all_reduce(x, op='sum')", "Combines across replicas: 'sum', 'mean', 'prod', 'max' or 'min'", all_reduce},
     {"dict(**members)", "A group", [](Call& call) -> Value { return group_of(call.context(), call.rest().keywords); }},
+    {"fail(message)", "Refuses the graph with this message, as in `a if n > 0 else fail('n must be positive')`",
+     [](Call& call) -> Value {
+       if (!call["message"].is<std::string>()) call.reject("message", "a string");
+       fail("{}", *call["message"].as<std::string>());
+     }},
     {"range(start, stop=None, step=1)", "Plain integers; one argument is `stop`", range},
     {"len(x)", "The length of a list, a range or a first axis, or the number of a group's children", len},
     {"tuple(x)", "The items of `x` as a tuple", [](Call& call) { return Value::tuple(items_of(call["x"])); }},

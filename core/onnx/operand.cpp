@@ -176,6 +176,10 @@ Folded constant_of_shape(const Inputs& /*inputs*/, const Bindings& arguments) {
   return plain(Vector, fill("(one(value),) * shape[0]", arguments), dtype);
 }
 
+Folded expand(const Inputs& inputs, const Bindings& arguments) {
+  return length_of(inputs[0]) == 1 && arguments.at("shape").text == "(1,)" ? in_form(Vector, inputs[0]) : Folded();
+}
+
 struct Rule {
   std::string_view op;
   Folded (*fold)(const Inputs&, const Bindings&);
@@ -186,6 +190,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {"CastLike", [](const Inputs& x, const Bindings& all) { return cast_to(x[0], fill("Like.dtype", all)); }},
     {"Concat", concat},
     {"ConstantOfShape", constant_of_shape},
+    {"Expand", expand},
     {"Gather", gather},
     {"Identity", [](const Inputs& x, const Bindings&) -> Folded { return x[0]; }},
     {"Reshape", reshape},

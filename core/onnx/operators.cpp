@@ -308,6 +308,11 @@ constexpr auto kOperators = std::to_array<Operator>({
      "recurrence(gru_cell, (H,), linear_before_reset, ('Sigmoid', 'Tanh') * 2)", "(X.dtype,) * 2", kRecurrence},
     {"LSTM(X, W, R, B=None, Lengths=None, H=None, C=None, P=None, input_forget=0 | 0)",
      "recurrence(lstm_cell, (H, C), P, ('Sigmoid', 'Tanh', 'Tanh') * 2)", "(X.dtype,) * 3", kRecurrence},
+    {"LinearAttention(Q, K, V, Past=None, Decay=None, Beta=None, q_num_heads=None, kv_num_heads=None, scale=0.0, "
+     "update_rule='gated_delta' | 'linear' | 'gated' | 'delta', chunk_size=None)",
+     "linear_attention(Q, K, V, Past, Decay if update_rule == 'gated' or update_rule == 'gated_delta' else None, "
+     "Beta if update_rule == 'delta' or update_rule == 'gated_delta' else None, q_num_heads, kv_num_heads, scale)",
+     "(Q.dtype, None)"},
     {"RNN(X, W, R, B=None, Lengths=None, H=None)", "recurrence(rnn_cell, (H,), None, ('Tanh',) * 2)", "(X.dtype,) * 2",
      kRecurrence},
     {"RotaryEmbedding(X, Cos, Sin, Positions=None, interleaved=0, num_heads=None, rotary_embedding_dim=0)",

@@ -65,7 +65,7 @@ Phrase functions_named(const Phrases& names) {
 Phrase slice_of(const Phrase& start, const Phrase& stop, const Phrase& step) {
   const bool is_plain = step.integer() == 1;
   const Phrase none = Phrase::of(None{});
-  const Bindings parts{{"start", is_plain && start.integer() == 0 ? none : start},
+  const Bindings parts{{"start", is_plain && (start.integer() == 0 || start.integer() == INT64_MIN) ? none : start},
                        {"stop", is_plain && stop.integer() == INT64_MAX ? none : stop},
                        {"step", is_plain ? none : step}};
   const Expression& subscript = parsed("X[start:stop:step]");

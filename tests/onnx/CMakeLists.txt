@@ -1,0 +1,1 @@
+tjit_test(onnx tjit_onnx)
