@@ -94,6 +94,8 @@ StoredTensor Model::locate(const TensorProto& tensor, std::string name) {
     fail_damaged(fmt::format("the tensor '{}' is {}, which takes {} bytes, but it holds {}", tensor.name,
                              to_string(type), type.bytes(), held));
   }
+  // The format pads nothing, and the kernels can load from any address.
+  storage.is_mapped_unaligned = true;
   return {std::move(name), fmt::format("'{}' in {}", tensor.name, path_), [storage] { return storage; }};
 }
 

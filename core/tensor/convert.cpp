@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <type_traits>
 #include <utility>
@@ -31,8 +32,13 @@ void with_native_type(DType dtype, auto action) {
 template <class From, class To>
 HostTensor transformed(const HostTensor& tensor, DType dtype, auto change) {
   HostTensor result({dtype, tensor.type().shape});
-  const auto* from = reinterpret_cast<const From*>(tensor.data());
-  std::transform(from, from + tensor.type().size(), reinterpret_cast<To*>(result.mutable_data()), change);
+  To* const to = reinterpret_cast<To*>(result.mutable_data());
+  const std::byte* const from = tensor.data();
+  for (int64_t i = 0, count = tensor.type().size(); i < count; ++i) {
+    From element;
+    std::memcpy(&element, from + i * sizeof element, sizeof element);
+    to[i] = change(element);
+  }
   return result;
 }
 

@@ -8,7 +8,8 @@
 
 namespace tjit {
 
-/// Row-major elements in host memory, aligned to their size. Copies share the bytes, which may be a mapped file.
+/// Row-major elements in host memory. Copies share the bytes, which may be a mapped file, and are then not always
+/// aligned.
 class HostTensor {
  public:
   HostTensor() = default;

@@ -38,6 +38,7 @@ struct Storage {
   int64_t offset = 0;
   bool is_column_major = false;
   bool is_byte_swapped = false;
+  bool is_mapped_unaligned = false;  ///< Else a tensor at an odd offset is copied.
 };
 
 /// Part of one axis of a row-major tensor is `count` runs of `bytes`, the first at `first` and each `stride` further.

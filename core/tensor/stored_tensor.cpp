@@ -150,7 +150,7 @@ const Storage& StoredTensor::storage() const {
 HostTensor StoredTensor::read() const {
   const Storage& stored = storage();
   const bool is_ready = !stored.is_byte_swapped && !stored.is_column_major && type().dtype != DType::Bool &&
-                        stored.offset % bytes_of(type().dtype) == 0;
+                        (stored.is_mapped_unaligned || stored.offset % bytes_of(type().dtype) == 0);
   if (is_ready && type().bytes() >= kSmallestMapped) {
     if (auto mapped = stored.source->map(stored.offset, type().bytes())) return {type(), std::move(mapped)};
   }
