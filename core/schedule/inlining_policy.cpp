@@ -36,6 +36,16 @@ bool is_tangled(const Request& request) {
   return std::ranges::any_of(request.indices, [](const Index& index) { return index.complexity() > kMostAtoms; });
 }
 
+/// Whether a long scatter has no axis along which it writes whole vectors.
+bool is_scattered_singly(const Request& request) {
+  constexpr double kLong = 1024;
+  const tile::Stage& stage = *request.stage;
+  if (stage.kind != tile::Stage::Kind::Scatter || stage.parallel == stage.rank() || stage.points() < kLong)
+    return false;
+  const int last = stage.stores[0].indices.back().as_variable();
+  return last < 0 || last >= stage.parallel;
+}
+
 /// Whether splitting the stage's axes can make the index affine.
 bool can_be_affine(const Index& index) {
   bool can = true;
@@ -76,6 +86,10 @@ Verdict judge_elementwise(const Graph& graph, const Node& node, InlineCost cost,
     return {false, "storing its padding once is cheaper than testing for it at each read"};
   }
   if (is_free) return {true, "it only changes how elements are read"};
+
+  if (cost.operations > kStoreCost && std::ranges::any_of(requests, is_scattered_singly)) {
+    return {false, "the scatter that uses it takes one element at a time, and it is quicker in vectors"};
+  }
 
   double repeats = 0;
   for (const Request& request : requests) {
