@@ -93,7 +93,7 @@ Index StageBody::load_position(const tile::Value& value, const Copy& copy) {
   constexpr int64_t kFewestToStray = 4096;
   constexpr int64_t kMostInsideForEachOutside = 16;
   Indexer& indexer = context_.indexer;
-  const Index position = at(value.indices[0], copy);
+  Index position = at(value.indices[0], copy);
   const Index start = position.substitute(kLane, 0);
   const Range span = value.indices[0].range();
   if (!indexer.is_vector(position) || indexer.is_vector(start) || span.high - span.low < kFewestToStray)

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <deque>
-#include <ranges>
+#include <span>
 
 #include "core/graph/computation.hpp"
 #include "core/schedule/inlining_policy.hpp"
 #include "core/schedule/restructure.hpp"
 #include "core/schedule/scatter_axes.hpp"
 #include "core/schedule/stage_copy.hpp"
+#include "core/support/backwards.hpp"
 #include "core/support/overloaded.hpp"
 
 namespace tjit {
@@ -68,7 +69,7 @@ class StageBuilder {
       if (!reason.empty()) result.decisions.push_back({id, nodes_[id].home, reason});
       nodes_[id].requests = {};
     }
-    for (std::variant<Stage, Call>& step : std::views::reverse(reversed_steps_)) {
+    for (std::variant<Stage, Call>& step : backwards(reversed_steps_)) {
       std::visit(
           Overloaded{[&](const Stage& stage) { result.steps.emplace_back(Kernel{.stages = {compacted(stage)}}); },
                      [&](Call& call) { result.steps.emplace_back(std::move(call)); }},
@@ -162,9 +163,9 @@ class StageBuilder {
   }
 
   ValueId request(NodeId id, Stage& stage, Indices indices, bool is_in_loop) {
-    constexpr int kRecent = 16;  // An earlier twin is missed here, but merged when the stage is compacted.
+    constexpr size_t kRecent = 16;  // An earlier twin is missed here, but merged when the stage is compacted.
     std::vector<Request>& requests = nodes_[id].requests;
-    for (Request& earlier : requests | std::views::reverse | std::views::take(kRecent)) {
+    for (Request& earlier : std::span(requests).last(std::min(requests.size(), kRecent))) {
       if (earlier.stage != &stage || earlier.indices != indices) continue;
       earlier.is_in_loop |= is_in_loop;
       return earlier.value;

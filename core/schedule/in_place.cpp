@@ -1,9 +1,10 @@
 #include "core/schedule/in_place.hpp"
 
 #include <algorithm>
-#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
+
+#include "core/support/backwards.hpp"
 
 namespace tjit::tile {
 namespace {
@@ -85,7 +86,7 @@ void coalesce_copies(std::vector<Step>& steps, const Tensors& tensors) {
   std::unordered_set<TensorId> read_later;
   std::unordered_map<TensorId, TensorId> moved;
   std::vector<Step> kept;
-  for (Step& step : std::views::reverse(steps)) {
+  for (Step& step : backwards(steps)) {
     for_each_tensor(step, [&](TensorId& tensor, bool) {
       if (const auto found = moved.find(tensor); found != moved.end()) tensor = found->second;
     });

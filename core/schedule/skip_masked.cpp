@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <map>
-#include <ranges>
+
+#include "core/support/backwards.hpp"
 
 namespace tjit::tile {
 namespace {
@@ -111,7 +112,7 @@ void skip_masked(Kernel& kernel, const Tensors& tensors) {
     limit_reduction(kernel, stage, stored);
     note_backgrounds(stage, tensors, stored);
   }
-  for (Stage& stage : std::views::reverse(kernel.stages)) {
+  for (Stage& stage : backwards(kernel.stages)) {
     const Store& store = stage.stores[0];
     // A stage may run a little past its readers' limit on what was never written, which must not be an index.
     if (stage.stores.size() > 1 || !tensors[store.tensor].is_local || !is_float(tensors[store.tensor].type.dtype))
