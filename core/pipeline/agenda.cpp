@@ -100,11 +100,7 @@ class AgendaMaker {
   /// Adds an update of a fault word for every check that the task's results depend on, needed in the end or not.
   Agenda::Task with_checks(Agenda::Task task) {
     Graph& graph = agenda_.computation.graph;
-    std::vector<NodeId> roots;
-    for (const auto* writes : {&task.outputs, &task.updates}) {
-      for (const Agenda::Write& each : *writes) roots.push_back(agenda_.computation.results[each.result]);
-    }
-    const std::vector<bool> live = reachable(program_.graph, roots);
+    const std::vector<bool> live = reachable(program_.graph, agenda_.results_of(task));
     for (NodeId id = 0; id < program_.graph.size(); ++id) {
       const auto* check = graph[id].as<op::Check>();
       if (!live[id] || check == nullptr || graph.type(id).size() == 0) continue;
@@ -122,6 +118,14 @@ class AgendaMaker {
 };
 
 }  // namespace
+
+std::vector<NodeId> Agenda::results_of(const Task& task) const {
+  std::vector<NodeId> nodes;
+  for (const auto* writes : {&task.outputs, &task.updates}) {
+    for (const Write& write : *writes) nodes.push_back(computation.results[write.result]);
+  }
+  return nodes;
+}
 
 Agenda make_agenda(const Program& program) { return AgendaMaker(program).make(); }
 

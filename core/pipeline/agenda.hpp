@@ -29,6 +29,8 @@ struct Agenda {
   std::vector<plan::Buffer> buffers;
   std::vector<Task> first_values;  ///< In order: each may read what those before it wrote.
   std::vector<Task> routines;
+
+  std::vector<NodeId> results_of(const Task& task) const;
 };
 
 Agenda make_agenda(const Program& program);

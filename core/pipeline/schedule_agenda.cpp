@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "core/schedule/fixed_work.hpp"
+#include "core/schedule/shared_sums.hpp"
 #include "core/support/overloaded.hpp"
 
 namespace tjit {
@@ -12,10 +13,22 @@ namespace {
 
 using Role = plan::Buffer::Role;
 
+ScheduleOptions with_pins(const Agenda& agenda, ScheduleOptions options) {
+  std::vector<std::vector<NodeId>> results;
+  for (const auto* tasks : {&agenda.first_values, &agenda.routines}) {
+    for (const Agenda::Task& task : *tasks) results.push_back(agenda.results_of(task));
+  }
+  options.pinned = pin_shared_sums(agenda.computation.graph, results);
+  return options;
+}
+
 class AgendaScheduler {
  public:
   AgendaScheduler(const Agenda& agenda, const ScheduleOptions& options)
-      : agenda_(agenda), graph_(agenda.computation.graph), scheduler_(graph_, options), buffers_(agenda.buffers) {
+      : agenda_(agenda),
+        graph_(agenda.computation.graph),
+        scheduler_(graph_, with_pins(agenda, options)),
+        buffers_(agenda.buffers) {
     for (NodeId id = 0; id < graph_.size(); ++id) {
       if (const auto* parameter = graph_[id].as<op::Parameter>()) given_[id] = {parameter->variable};
     }
@@ -70,10 +83,8 @@ class AgendaScheduler {
   /// From here on, the weights and what was made of them count as fixed.
   void add_fixed_work(ScheduledProcedure& setup) {
     std::vector<NodeId> wanted;
-    for (const Agenda::Task& task : agenda_.routines) {
-      for (const Agenda::Write& write : task.outputs) wanted.push_back(node_of(write));
-      for (const Agenda::Write& write : task.updates) wanted.push_back(node_of(write));
-    }
+    for (const Agenda::Task& task : agenda_.routines)
+      std::ranges::copy(agenda_.results_of(task), std::back_inserter(wanted));
     const auto is_weight = [&](int buffer) { return buffers_[buffer].role == Role::Weight; };
     Job job{given_, {}};
     for (const NodeId id : find_fixed_work(graph_, wanted, is_weight)) {

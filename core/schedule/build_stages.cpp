@@ -110,6 +110,7 @@ class StageBuilder {
         tensors_[home_of(id)].buffer = buffer;
       }
     }
+    if (options_.pinned.contains(id)) tensors_[home_of(id)].is_pinned = true;
     if (!state.is_given && state.home < 0) {
       if (state.requests.empty()) return {};
       const Verdict verdict = judge(id);

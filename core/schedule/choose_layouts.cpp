@@ -69,7 +69,8 @@ class LayoutChooser {
     Tensor& tensor = tensors_[store.tensor];
     const auto dimension =
         static_cast<int>(std::ranges::find(store.indices, axis, &Index::as_variable) - store.indices.begin());
-    const bool is_free = tensor.buffer < 0 && !tensor.is_patched && !read_by_calls_.contains(store.tensor);
+    const bool is_free =
+        tensor.buffer < 0 && !tensor.is_patched && !tensor.is_pinned && !read_by_calls_.contains(store.tensor);
     if (!is_free || dimension + 1 >= tensor.type.rank() || tensor.type.rank() < 3) return false;
     move_to_end(tensor.type.shape, dimension);
     move_to_end(store.indices, dimension);

@@ -2,6 +2,7 @@
 
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "core/schedule/tile.hpp"
@@ -27,7 +28,8 @@ struct Job {
 struct ScheduleOptions {
   Target target;
   bool fuses = true;
-  bool prepares_weights = false;  ///< Pack fixed tensors once, ahead of the steps. Never changes a result.
+  bool prepares_weights = false;      ///< Pack fixed tensors once, ahead of the steps. Never changes a result.
+  std::unordered_set<NodeId> pinned;  ///< See pin_shared_sums.
 };
 
 /// Whether a node was computed where it is used or stored in `tensor`, and why.

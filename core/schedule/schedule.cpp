@@ -15,6 +15,11 @@ namespace {
 
 using namespace tile;
 
+bool writes_pinned(const Kernel& kernel, const Tensors& tensors) {
+  return std::ranges::any_of(kernel.stages,
+                             [&](const Stage& stage) { return tensors[stage.stores[0].tensor].is_pinned; });
+}
+
 template <class Visit>
 void for_each_kernel(std::vector<Step>& steps, const Visit& visit) {
   for (Step& step : steps) {
@@ -38,8 +43,10 @@ Schedule Scheduler::schedule(const Job& job, const std::vector<Update>& updates)
   if (options_.fuses) steps = fuse_stages(std::move(steps), tensors_, target);
   coalesce_copies(steps, tensors_);
   for_each_kernel(steps, [&](Kernel& kernel) {
-    merge_stages(kernel, tensors_, target);
-    if (!target.is_simt()) turn_locals(kernel, tensors_, target);
+    if (!writes_pinned(kernel, tensors_)) {
+      merge_stages(kernel, tensors_, target);
+      if (!target.is_simt()) turn_locals(kernel, tensors_, target);
+    }
     choose_tiles(kernel, tensors_, target);
     if (!options_.fuses || target.is_simt()) return;
     skip_masked(kernel, tensors_);

@@ -30,6 +30,7 @@ struct Tensor {
   bool is_fixed = false;     ///< The same in every step.
   bool is_prepared = false;  ///< A fixed tensor in another layout, filled before the first step.
   bool is_patched = false;   ///< Written by several stages in turn.
+  bool is_pinned = false;    ///< Its layout, and the order of the sums that fill it, must be the same in every job.
 
   /// A local tensor lives one tile at a time in a kernel's scratch memory, where this part of it is held.
   bool is_local = false;

@@ -70,6 +70,28 @@ TEST_CASE_METHOD(Counting, "a terminal gets a progress bar") {
   CHECK_THAT(read_file(*this / "screen"), ContainsSubstring("/1000000000000, ") && ContainsSubstring(" steps/s, "));
 }
 
+TEST_CASE_METHOD(User, "a sum that two routines use differently has the same bits in both") {
+  write("g.toml", R"~(
+[inputs]
+x = { init = "normal([300, 1000], seed=1)" }
+[state]
+kept = { init = "zeros([300])", next = "total" }
+wide = { init = "zeros([300], dtype=f64)", next = "astype(total, f64)" }
+[nodes]
+total = "sum(exp(x), axis=1)"
+[outputs]
+differences = "sum(wide != kept)"
+[routines.keep]
+updates = ["kept"]
+[routines.widen]
+updates = ["wide"]
+[routines.compare]
+outputs = ["differences"]
+)~");
+  CHECK_THAT(succeeds("tjit run g.toml --backend " + GENERATE(from_range(backends()))),
+             ContainsSubstring("differences: i64[] = 0\n"));
+}
+
 TEST_CASE_METHOD(User, "routines share state, run in the order given and end at their until") {
   write("g.toml", R"~(
 [state]
