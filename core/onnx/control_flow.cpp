@@ -149,7 +149,7 @@ Translator::Operands Translator::scan(const NodeProto& node, const Operands& inp
                     {"is_reversed", Phrase::of(setting(node, fmt::format("scan_{}_directions", side), position))}};
   };
   const Repetition repetition{fill("x.shape[axis]", parts_of("input", 0, inputs[state_count].as_tensor())),
-                              Phrase::of(None{}),
+                              Phrase::none(),
                               {inputs.begin(), inputs.end() - scanned}};
   Operands outputs = repeat(node, repetition, [&](Operands arguments, const Operand& iteration) {
     for (size_t i = state_count; i < inputs.size(); ++i) {

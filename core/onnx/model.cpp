@@ -48,7 +48,7 @@ bool lies_in(const std::string& path, const std::string& folder) {
 /// The path of a file of external data. If the model is itself a link, as in a download cache, its data may be a link
 /// to the same folder.
 std::string external_path(const std::string& model, std::string_view location) {
-  const std::string path = join_path(folder_of(model), location);
+  std::string path = join_path(folder_of(model), location);
   const bool is_below = !location.starts_with('/') && location.find('\0') == std::string_view::npos &&
                         std::ranges::count(parts_of(location, '/'), "..") == 0;
   if (is_below) {

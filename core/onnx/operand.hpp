@@ -17,7 +17,7 @@ struct Operand {
     Vector,  ///< A tensor of one axis as a tuple of plain numbers.
   };
 
-  Phrase phrase = Phrase::of(None{});  ///< That of a Number or a Vector has a dtype.
+  Phrase phrase = Phrase::none();  ///< That of a Number or a Vector has a dtype.
   Form form = Form::Tensor;
 
   bool is(Form other) const { return form == other; }

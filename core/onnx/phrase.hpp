@@ -20,7 +20,7 @@ enum class Precedence : uint8_t {
 
 /// The text of an expression in the graph language, and what is known of its value before any input is.
 struct Phrase {
-  std::string text = "None";
+  std::string text;
   Precedence precedence = Precedence::Atom;
   std::optional<Value> value;
   std::optional<std::vector<Phrase>> items;  ///< Of a tuple whose length is known.
@@ -28,6 +28,7 @@ struct Phrase {
   std::shared_ptr<const Phrase> shape;
   bool is_natural = false;  ///< A number that is not negative, or a tuple of them.
 
+  static Phrase none() { return of(None{}); }
   static Phrase name(std::string name, std::optional<DType> dtype = std::nullopt);
   /// None, a number, a string, a dtype, or a tuple of those.
   static Phrase of(const Value& value);

@@ -34,7 +34,7 @@ Phrase brief(const Phrases& list) {
 Phrase pairs(const Phrases& list) {
   const Phrases items = list[0].items.value_or(Phrases(1));
   if (items.size() % 2 != 0) throw Unsupported("has pads that do not come in pairs");
-  const Phrase all = brief(list);
+  Phrase all = brief(list);
   if (!all.items) return all;
   Phrases result;
   for (size_t i = 0; i < items.size() / 2; ++i)
@@ -64,35 +64,34 @@ Phrase functions_named(const Phrases& names) {
 /// `start:stop:step`, without the parts that change nothing.
 Phrase slice_of(const Phrase& start, const Phrase& stop, const Phrase& step) {
   const bool is_plain = step.integer() == 1;
-  const Phrase none = Phrase::of(None{});
-  const Bindings parts{{"start", is_plain && (start.integer() == 0 || start.integer() == INT64_MIN) ? none : start},
-                       {"stop", is_plain && stop.integer() == INT64_MAX ? none : stop},
-                       {"step", is_plain ? none : step}};
+  const Bindings parts{
+      {"start", is_plain && (start.integer() == 0 || start.integer() == INT64_MIN) ? Phrase::none() : start},
+      {"stop", is_plain && stop.integer() == INT64_MAX ? Phrase::none() : stop},
+      {"step", is_plain ? Phrase::none() : step}};
   const Expression& subscript = parsed("X[start:stop:step]");
   return fill(subscript, subscript[subscript.root()].operands[1], parts);
 }
 
 /// Slice's starts, ends, axes and steps as one index, or None if too little is known of them.
 Phrase slices(const Phrases& arguments) {
-  const Phrase none = Phrase::of(None{});
-  if (!arguments[0].items) return none;
+  if (!arguments[0].items) return Phrase::none();
   const int64_t count = std::ssize(*arguments[0].items);
   const Phrase axes = arguments[2].is_none() ? Phrase::of(Progression{.count = count}) : arguments[2];
   const Phrase steps = arguments[3].is_none() ? Phrase::of(Progression{1, 0, count}) : arguments[3];
   for (const Phrase* list : {&arguments[1], &axes, &steps}) {
-    if (!list->items || std::ssize(*list->items) != count) return none;
+    if (!list->items || std::ssize(*list->items) != count) return Phrase::none();
   }
 
   std::map<int64_t, Phrase> by_axis;
   for (int64_t i = 0; i < count; ++i) {
     const int64_t axis = (*axes.items)[i].integer().value_or(kLargestRank);
-    if (axis >= kLargestRank || axis < -kLargestRank) return none;
+    if (axis >= kLargestRank || axis < -kLargestRank) return Phrase::none();
     by_axis[axis] = slice_of((*arguments[0].items)[i], (*arguments[1].items)[i], (*steps.items)[i]);
   }
   if (by_axis.empty()) return {":"};
   const int64_t first = by_axis.begin()->first;
   const int64_t last = by_axis.rbegin()->first;
-  if (first < 0 && last >= 0) return none;
+  if (first < 0 && last >= 0) return Phrase::none();
   if (first == 0 && last == 0) return by_axis[0];
   std::string text = first < 0 ? "..." : "";
   for (int64_t axis = std::min<int64_t>(first, 0); axis <= std::max<int64_t>(last, -1); ++axis)

@@ -19,16 +19,16 @@ Fields external(const std::string& location, const std::string& offset = "2") {
 TEST_CASE("elements may be in typed fields, packed or not") {
   const Fields header = tensor_header("w", {DType::I16, {1, 2}});
   const Bench bench;
-  CHECK(difference(bench.run(negating(header + integer_field(5, -3) + integer_field(5, 300))).at("y"),
-                   tensor_of("i16([[3, -300]])")) == "");
-  CHECK(difference(bench.run(negating(header + bytes_field(5, "\1\2"))).at("y"), tensor_of("i16([[-1, -2]])")) == "");
+  check_close(bench.run(negating(header + integer_field(5, -3) + integer_field(5, 300))).at("y"),
+              tensor_of("i16([[3, -300]])"));
+  check_close(bench.run(negating(header + bytes_field(5, "\1\2"))).at("y"), tensor_of("i16([[-1, -2]])"));
 }
 
 TEST_CASE("large weights are right at any offset in the file") {
   const HostTensor weight = tensor_of("wave((70000,))");
   const Bench bench;
   for (const char* name : {"w", "ww", "www", "wwww"})
-    CHECK(difference(bench.run(model(initializer(name, weight) + output(name))).at(name), weight) == "");
+    check_close(bench.run(model(initializer(name, weight) + output(name))).at(name), weight);
 }
 
 TEST_CASE("external data is read from the model's folder, and from nowhere else") {
@@ -40,7 +40,7 @@ TEST_CASE("external data is read from the model's folder, and from nowhere else"
   REQUIRE(symlink(secret.c_str(), (bench / "link.bin").c_str()) == 0);
 
   for (const bool imports : {false, true})
-    CHECK(difference(bench.run(external("data/w.bin"), {}, imports).at("y"), tensor_of("i8([[-1, -2, -3]])")) == "");
+    check_close(bench.run(external("data/w.bin"), {}, imports).at("y"), tensor_of("i8([[-1, -2, -3]])"));
   for (const std::string& location :
        {secret, std::string("../w.bin"), std::string("data/../../w.bin"), std::string("link.bin")})
     CHECK(bench.error(external(location)) ==

@@ -8,7 +8,7 @@ namespace {
 void check(const Fields& bytes, const std::string& x, const std::string& y) {
   const Bench bench;
   for (const bool imports : {false, true})
-    CHECK(difference(bench.run(bytes, {{"x", tensor_of(x)}}, imports).at("y"), tensor_of(y)) == "");
+    check_close(bench.run(bytes, {{"x", tensor_of(x)}}, imports).at("y"), tensor_of(y));
 }
 
 /// Splits the last axis of `x` in two, the way that exporters spell it.
@@ -51,15 +51,15 @@ TEST_CASE("names that the language has, or cannot have, become aliases") {
   for (const bool imports : {false, true}) {
     const Tensors results = bench.run(model(graph), {{"input.1", tensor_of("v")}, {"inf", tensor_of("p")}}, imports);
     CHECK(results.size() == 3);
-    CHECK(difference(results.at("0"), tensor_of("v + p")) == "");
-    CHECK(difference(results.at("not"), tensor_of("-v - p")) == "");
-    CHECK(difference(results.at("inf"), tensor_of("p")) == "");
+    check_close(results.at("0"), tensor_of("v + p"));
+    check_close(results.at("not"), tensor_of("-v - p"));
+    check_close(results.at("inf"), tensor_of("p"));
   }
 }
 
 TEST_CASE("an input with an initializer has it as a default") {
   const Fields bytes = model(input("x", "f32[3]") + initializer("x", "v") + node("y = Neg(x)") + output("y"));
-  CHECK(difference(Bench().run(bytes).at("y"), tensor_of("-v")) == "");
+  check_close(Bench().run(bytes).at("y"), tensor_of("-v"));
   check(bytes, "p", "-p");
 }
 

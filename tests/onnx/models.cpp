@@ -13,6 +13,7 @@
 #include "core/reference/reference.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/inspect.hpp"
+#include "tests/catch.hpp"
 
 namespace tjit::onnx {
 namespace {
@@ -157,7 +158,7 @@ std::string Bench::imported_text(const Fields& bytes) const {
   return read_file(import_model(write("m.onnx", bytes), *this / "imported"));
 }
 
-std::string difference(const HostTensor& actual, const HostTensor& expected) {
+void check_close(const HostTensor& actual, const HostTensor& expected) {
   bool agree = actual.type() == expected.type();
   for (int64_t i = 0; agree && i < actual.type().size(); ++i) {
     const double wanted = expected.at(i).as_double();
@@ -165,7 +166,9 @@ std::string difference(const HostTensor& actual, const HostTensor& expected) {
         is_float(expected.type().dtype) && std::isfinite(wanted) ? 1e-4 * std::abs(wanted) + 1e-5 : 0;
     agree = actual.at(i) == expected.at(i) || std::abs(actual.at(i).as_double() - wanted) <= allowed;
   }
-  return agree ? "" : fmt::format("got {} {}", to_string(actual.type()), summary_of(actual));
+  INFO("got " << to_string(actual.type()) << ' ' << summary_of(actual));
+  INFO("expected " << to_string(expected.type()) << ' ' << summary_of(expected));
+  CHECK(agree);
 }
 
 }  // namespace tjit::onnx

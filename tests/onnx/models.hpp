@@ -52,7 +52,7 @@ class Bench : public Scratch {
   }
 };
 
-/// Empty if they have one type and agree to about four digits.
-std::string difference(const HostTensor& actual, const HostTensor& expected);
+/// They must have one type and agree to about four digits.
+void check_close(const HostTensor& actual, const HostTensor& expected);
 
 }  // namespace tjit::onnx

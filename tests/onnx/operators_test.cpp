@@ -54,7 +54,7 @@ void check_case(const Bench& bench, const Case& one, bool as_constants) {
   graph += node(fmt::format("{} = {}({})", outputs, one.op, arguments));
   const Tensors results = bench.run(model(graph, one.opset), inputs, as_constants);
   for (size_t i = 0; i < one.results.size(); ++i)
-    CHECK(difference(results.at(fmt::format("y{}", i)), tensor_of(one.results[i])) == "");
+    check_close(results.at(fmt::format("y{}", i)), tensor_of(one.results[i]));
 }
 
 std::set<std::string> supported_operators() {
@@ -80,7 +80,8 @@ TEST_CASE("each operator on tensors has a case") {
     return op == "If" || op == "Loop" || op == "Scan" || op.starts_with("Sequence") || op.starts_with("Random") ||
            op == "ConcatFromSequence" || op == "SplitToSequence";
   });
-  CHECK(untested == std::set<std::string>{});
+  CAPTURE(untested);
+  CHECK(untested.empty());
 }
 
 TEST_CASE("the manual lists exactly the supported operators") {
