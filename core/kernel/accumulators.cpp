@@ -160,9 +160,12 @@ void Accumulators::add_term(const Slot& slot, StageBody& body, const Copy& copy,
   const Reg term = masked(body.value(accumulator.operands[0], copy), identity(slot));
   if (is_scan && crosses_lanes()) return body.set(slot.id, copy, scan_lanes(slot, term));
   if (old.position != kNone) {
-    const Reg is_better = beats(slot, term, old.value);
-    builder.assign(slot.variables.position,
-                   builder.select(is_better, body.value(accumulator.operands[1], copy), old.position));
+    const Reg position = body.value(accumulator.operands[1], copy);
+    // The first of equals is met first only along a single axis: several may be looped over in any order.
+    const bool is_in_order = context_.stage.rank() - context_.stage.parallel <= 1;
+    builder.assign(slot.variables.position, is_in_order
+                                                ? builder.select(beats(slot, term, old.value), position, old.position)
+                                                : combine(slot, Partial{term, position}, old).position);
   }
   const Reg next = combine(slot, term, old.value);
   builder.assign(slot.variables.value, next);
