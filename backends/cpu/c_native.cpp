@@ -141,7 +141,7 @@ class X86 {
     prelude_.add(
         fmt::format("typedef {} {} __attribute__((vector_size({})));", name_of(type_.dtype), whole, register_bytes_));
     prelude_.add(fmt::format("{0} {1}({0}{2}) __attribute__((const));", whole, symbol, is_binary ? ", " + whole : ""));
-    // Ones fill the unused lanes: no function takes a slow path for them, but for atanh.
+    // Ones fill the unused lanes, since zeros would send log and pow down their slow paths.
     return fmt::format(
         "union {{ {0} whole; R part; }} x = {{({0}){{0}} + 1}}, y = x; x.part = a; {2}x.whole = {1}(x.whole{3}); "
         "return x.part;",

@@ -169,14 +169,14 @@ class Simplifier {
       for (const Index& index : indices) {
         index.for_each_atom([&](const Atom& atom) { range = atom.id == std::ssize(values) ? atom.range : range; });
       }
-      const std::optional<Index> known = range ? as_index(node.operands[slot]) : Index(0);
-      if (known && (!range || known->range().within(range->low, range->high))) {
+      const std::optional<Index> known = as_index(node.operands[slot]);
+      if (!range) {
+        values.emplace_back();
+      } else if (known && known->range().within(range->low, range->high)) {
         values.push_back(*known);
-      } else if (range) {
+      } else {
         values.push_back(Index::variable(static_cast<int>(shape.size() + kept.size() - first), *range));
         kept.push_back(node.operands[slot]);
-      } else {
-        values.emplace_back();
       }
     }
     node.operands = kept;

@@ -114,8 +114,11 @@ class StageBuilder {
     if (!state.is_given && state.home < 0) {
       if (state.requests.empty()) return {};
       const Verdict verdict = judge(id);
-      if (!verdict.is_inlined) return store(id), verdict.reason;
-      for (const Request& request : state.requests) compute(id, request);
+      if (verdict.is_inlined) {
+        for (const Request& request : state.requests) compute(id, request);
+      } else {
+        store(id);
+      }
       return verdict.reason;
     }
     store(id);
@@ -291,11 +294,14 @@ class StageBuilder {
       const NodeId source = node.operands[first + atom.id - rank];
       Stage& stage = *from.stage;
       ValueId position = request(source, stage, from.indices, from.is_in_loop);
-      for (const auto& [op, end] : {std::pair(ScalarOp::Max, atom.range.low), {ScalarOp::Min, atom.range.high}}) {
-        if (!clamps) break;
+      const auto limit = [&](ScalarOp op, int64_t end) {
         const DType dtype = graph_.dtype(source);
         const ValueId bound = append(stage, constant_value(Scalar::from_double(dtype, static_cast<double>(end))));
         position = append(stage, map_value(op, dtype, {position, bound}));
+      };
+      if (clamps) {
+        limit(ScalarOp::Max, atom.range.low);
+        limit(ScalarOp::Min, atom.range.high);
       }
       return Index::variable(kFirstDynamic + position, atom.range);
     });

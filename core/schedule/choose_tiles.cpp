@@ -13,6 +13,9 @@ namespace {
 
 constexpr int64_t kManyItems = 128;
 constexpr int64_t kFirstLevelCache = 32 << 10;
+/// Operations in one item: enough to hide what starting it costs, and the least that is worth a thread.
+constexpr double kAmpleWork = 1 << 15;
+constexpr double kLeastWork = 1 << 12;
 
 const Stage& heaviest_stage(const Kernel& kernel) { return *std::ranges::max_element(kernel.stages, {}, &Stage::work); }
 
@@ -58,10 +61,11 @@ class TileSizer {
     for (int grid = static_cast<int>(kernel_.grid.size()); grid-- > 0;) {
       grow(grid, kFirstLevelCache, [&] {
         const double each = work_ / static_cast<double>(kernel_.items());
-        return each < (kernel_.items() > kManyItems ? 1 << 15 : 1 << 12);
+        return each < (kernel_.items() > kManyItems ? kAmpleWork : kLeastWork);
       });
     }
     if (kernel_.grid.empty()) return;
+    // Rows that each read one large operand, as attention's read the keys, share that among more of them.
     const bool rereads_from_afar = reread_bytes(kernel_) > static_cast<double>(cache) * 0.6 && lane_grid < 0;
     grow(static_cast<int>(kernel_.grid.size()) - 1, rereads_from_afar ? 4 * cache : cache / 4, [&] {
       constexpr int64_t kRowsPerReread = 48;

@@ -55,11 +55,13 @@ std::optional<Tie> tie_to_readers(const Kernel& kernel, int grid, const Stage& p
 /// The stage's axis that walks through a large input as a grid axis of the kernel does.
 std::optional<Tie> tie_to_siblings(const Kernel& kernel, int grid, const Stage& stage, const Tensors& tensors) {
   constexpr int64_t kLarge = 1 << 12;
+  // A stage that uses each element more often than this does not wait for memory.
+  constexpr double kMostReuse = 16;
   const auto large_loads = [&](const Stage& of) {
     std::map<TensorId, Index> loads;
     for_each_access(of, [&](TensorId tensor, const Indices& indices, bool is_store) {
       const auto size = static_cast<double>(tensors[tensor].type.size());
-      if (!is_store && size >= kLarge && size * kLarge / 256 >= of.points())
+      if (!is_store && size >= kLarge && size * kMostReuse >= of.points())
         loads.emplace(tensor, address(tensors[tensor], indices));
     });
     return loads;

@@ -101,8 +101,10 @@ bool is_only_widened(const Stage& stage, ValueId load) {
          std::ranges::count(stage.stores, load, &Store::value) == 0;
 }
 
+/// Each element is read this often in a product that is bound by arithmetic, not by memory.
+constexpr double kOften = 16;
+
 bool repays_packing(const Stage& stage, const AccessPattern& access) {
-  constexpr double kOften = 16;
   const bool widens = is_only_widened(stage, access.value);
   if (!holds(access.varies, stage.lane_axis)) return is_awkward_broadcast(stage, access);
   const double reuse = panel_reuse(stage, access);
@@ -162,7 +164,7 @@ class Packer {
     const double reuse = panel_reuse(stage, access);
     if (!options_.prepares_weights || !source.is_fixed || reuse == 0) return false;
     // Widening doubles what is read from memory, which only repays if each element is then used often.
-    const bool widens = reuse >= 16 && is_only_widened(stage, access.value);
+    const bool widens = reuse >= kOften && is_only_widened(stage, access.value);
     if (is_packed_already(stage, access) && !widens) return false;
     const Packing packing(kernel_, stage, access, widens);
     if (packing.tensor().type.size() > 2 * source.type.size() + 4096) return false;

@@ -15,22 +15,24 @@ constexpr int64_t kScanPiece = 1024;
 
 int64_t wanted_items(const Target& target) { return target.is_simt() ? 1024 : 64; }
 
+/// The first multiple from `wanted` on, or one a little further that leaves no rest.
+int64_t piece_length(int64_t extent, int64_t wanted, int64_t multiple) {
+  constexpr int64_t kFurthest = 4096;
+  const int64_t least = round_up(wanted, multiple);
+  for (int64_t length = least; length < least + std::min(least, kFurthest); length += multiple) {
+    if (extent % length == 0) return length;
+  }
+  return least;
+}
+
 /// An axis as `pieces` pieces of `length` each, and perhaps a rest.
 struct Cut {
   int axis = 0;
-  int64_t pieces = 0;
   int64_t length = 0;
+  int64_t pieces = 0;
 
-  Cut(int cut_axis, int64_t extent, int64_t wanted_length, int64_t multiple) : axis(cut_axis) {
-    length = round_up(wanted_length, multiple);
-    for (int64_t even = length; even < 2 * round_up(wanted_length, multiple) && even < length + 4096;
-         even += multiple) {
-      if (extent % even != 0) continue;
-      length = even;
-      break;
-    }
-    pieces = extent / length;
-  }
+  Cut(int cut_axis, int64_t extent, int64_t wanted_length, int64_t multiple)
+      : axis(cut_axis), length(piece_length(extent, wanted_length, multiple)), pieces(extent / length) {}
   int64_t covered() const { return pieces * length; }
 
   /// The pieces of `x` along its axis `at`, which becomes two.
