@@ -37,7 +37,8 @@ class Scratch {
     } catch (const Error& error) {
       if (error.status() != expected) return fmt::format("exit status {}", static_cast<int>(error.status()));
       std::string message = error.what();
-      for (size_t at = 0; (at = message.find(folder_ + '/')) != std::string::npos;) message.erase(at, folder_.size() + 1);
+      for (size_t at = 0; (at = message.find(folder_ + '/')) != std::string::npos;)
+        message.erase(at, folder_.size() + 1);
       return message;
     }
     return "no error";
