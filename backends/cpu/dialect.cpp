@@ -5,6 +5,7 @@
 #include "backends/cpu/c_helpers.hpp"
 #include "backends/cpu/c_sort.hpp"
 #include "core/kernel/printer.hpp"
+#include "core/support/format.hpp"
 
 namespace tjit {
 namespace {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "core/support/format.hpp"
+
 namespace tjit {
 
 Computation rewrite(const Computation& computation, const Rewrite& replace) {

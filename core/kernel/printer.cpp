@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "core/support/format.hpp"
+
 namespace tjit {
 namespace {
 

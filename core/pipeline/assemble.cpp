@@ -77,7 +77,7 @@ class Assembler {
       std::ranges::copy_if(stage.origins, std::back_inserter(launch.origins), [](int origin) { return origin != 0; });
     }
     std::ranges::sort(launch.origins);
-    launch.origins.erase(std::ranges::unique(launch.origins).begin(), launch.origins.end());
+    launch.origins.erase(std::unique(launch.origins.begin(), launch.origins.end()), launch.origins.end());
     double bytes = 0;
     for (const tile::Array& array : kernel.arrays) {
       if (array.scratch_offset >= 0) continue;

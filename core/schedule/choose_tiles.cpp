@@ -31,7 +31,7 @@ void order_grid(Kernel& kernel, const Tensors& tensors) {
   }
   std::vector<int> order(kernel.grid.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_partition(order, [&](int axis) { return !shares_panel[axis]; });
+  std::stable_partition(order.begin(), order.end(), [&](int axis) { return !shares_panel[axis]; });
   const std::vector<GridAxis> old = kernel.grid;
   for (size_t position = 0; position < order.size(); ++position) kernel.grid[position] = old[order[position]];
   for (Stage& stage : kernel.stages) {

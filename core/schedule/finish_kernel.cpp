@@ -32,7 +32,8 @@ std::vector<Array> collect_arrays(const Kernel& kernel, const Tensors& tensors) 
       array->offset = std::min(array->offset, offset);
     });
   }
-  std::ranges::stable_partition(arrays, [&](const Array& array) { return !tensors[array.tensor].is_local; });
+  std::stable_partition(arrays.begin(), arrays.end(),
+                        [&](const Array& array) { return !tensors[array.tensor].is_local; });
   return arrays;
 }
 

@@ -89,7 +89,7 @@ double SimdModel::crossing_cost(double operation) const {
 /// Of getting elements that are not consecutive into their lanes, or out of them.
 double SimdModel::shuffling_cost(const AccessPattern& access, bool may_transpose) const {
   const std::optional<int64_t> stride = stage_.lane_axis < 0 ? 0 : access.strides[stage_.lane_axis];
-  if (stride == 1 || stride == 0) return 0;
+  if (stride && (*stride == 0 || *stride == 1)) return 0;
   const double one_by_one = (access.is_store() ? 3.0 : 2.0) * stage_.lanes;
   const int partner = access.transposing_axis(stage_.lane_axis);
   const int64_t unrolled =

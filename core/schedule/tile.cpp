@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "core/support/format.hpp"
+
 namespace tjit::tile {
 namespace {
 

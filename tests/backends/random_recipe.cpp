@@ -8,6 +8,7 @@
 #include <numeric>
 #include <random>
 
+#include "core/support/format.hpp"
 #include "core/support/math.hpp"
 #include "tests/backends/recipe.hpp"
 
