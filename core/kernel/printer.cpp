@@ -78,8 +78,9 @@ class Printer {
                                                   : fmt::format("({}{})", value.as_int(), suffix);
     }
     if (std::isfinite(value.as_double())) {
-      const std::string digits = value.dtype == DType::F32 ? fmt::format("{:#}f", static_cast<float>(value.as_double()))
-                                                           : fmt::format("{:#}", value.as_double());
+      std::string digits = to_string(value);
+      if (digits.find_first_of(".e") == std::string::npos) digits += ".0";
+      if (value.dtype == DType::F32) digits += 'f';
       return std::signbit(value.as_double()) ? "(" + digits + ")" : digits;
     }
     const Scalar bits{value.dtype == DType::F32 ? DType::U32 : DType::U64, value.bits};
