@@ -96,20 +96,19 @@ class TileSizer {
     const int64_t cache = target_.cache_bytes;
     const int rows = static_cast<int>(kernel_.grid.size()) - 1;
     const auto fills = [&](double share) { return reread_bytes(kernel_) > share * static_cast<double>(cache); };
-    // With all the columns in one tile, each thread keeps the same rows as in the kernels around it, and so in its
-    // cache.
+    // With all of small weights in one tile, a thread has the same rows as in the kernels around, still in its cache.
     constexpr int64_t kFewestRowTiles = 24;
     const auto column_tiles = [&] { return kernel_.grid[columns].tiles(); };
     const std::vector<AccessPattern> accesses = access_patterns(product, tensors_, product.lanes);
-const bool has_weights = std::ranges::any_of(accesses, [&](const AccessPattern& access) { return access.is_fixed && panel_reuse(product, access) > 1; });
-const bool fits_whole = has_weights && !fills(1.0 / 6 / static_cast<double>(column_tiles())) && kernel_.items() >= kFewestRowTiles * column_tiles();
+    const bool has_weights = std::ranges::any_of(
+        accesses, [&](const AccessPattern& access) { return access.is_fixed && panel_reuse(product, access) > 1; });
+    const bool fits_whole = has_weights && !fills(1.0 / 6 / static_cast<double>(column_tiles())) &&
+                            kernel_.items() >= kFewestRowTiles * column_tiles();
     grow(columns, cache / 4, [&] { return fits_whole || (kernel_.items() >= 4 * kManyItems && !fills(1.0 / 6)); });
-    const bool streams_slowly =
-        std::ranges::any_of(accesses, [&](const AccessPattern& access) {
-          const bool is_huge =
-              product.points(access.varies) * bytes_of(access.dtype) >= 16 * static_cast<double>(cache);
-          return !holds(access.varies, product.lane_axis) && (is_huge || is_awkward_broadcast(product, access));
-        });
+    const bool streams_slowly = std::ranges::any_of(accesses, [&](const AccessPattern& access) {
+      const bool is_huge = product.points(access.varies) * bytes_of(access.dtype) >= 16 * static_cast<double>(cache);
+      return !holds(access.varies, product.lane_axis) && (is_huge || is_awkward_broadcast(product, access));
+    });
     if (!streams_slowly && !fills(0.8)) return;
     const auto grow_to = [&](int grid, int64_t size) {
       grow(grid, 4 * cache, [&] { return kernel_.grid[grid].tile < size && kernel_.items() >= kManyItems; });
