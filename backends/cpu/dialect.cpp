@@ -20,6 +20,9 @@ typedef u16 f16; typedef float f32; typedef double f64; typedef _Bool boolean;
 #define INLINE static inline __attribute__((always_inline))
 #ifdef __clang__
 #define SHUFFLE(lanes, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#elif defined __AVX512F__
+// GCC 12 takes some constant 512-bit shuffles for ones that stay within 128 bits, so it is not shown the constant.
+#define SHUFFLE(lanes, a, b, ...) ({ lanes picks = {__VA_ARGS__}; __asm__("" : "+v"(picks)); __builtin_shuffle(a, b, picks); })
 #else
 #define SHUFFLE(lanes, a, b, ...) __builtin_shuffle(a, b, (lanes){__VA_ARGS__})
 #endif
