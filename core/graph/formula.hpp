@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/graph/tensor.hpp"
+#include "core/support/joined.hpp"
 
 namespace tjit {
 
@@ -17,12 +18,6 @@ using Axes = std::vector<int>;
 Axes axes_from(int first, int count);
 /// The axes of a tensor of this rank that are not among `axes`.
 Axes other_axes(const Axes& axes, int rank);
-
-template <class Item>
-std::vector<Item> joined(std::vector<Item> first, const std::vector<Item>& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
 
 /// `items[axis]` for each of `axes`.
 template <class Item>

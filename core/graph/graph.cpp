@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/support/error.hpp"
+#include "core/support/joined.hpp"
 #include "core/support/overloaded.hpp"
 
 namespace tjit {
@@ -21,11 +22,6 @@ bool is_in_domain(Domain domain, DType dtype) {
 }
 
 void ensure_wide(DType dtype) { ensure(bytes_of(dtype) >= 4, "an accumulation in fewer than 32 bits"); }
-
-std::vector<NodeId> joined(std::vector<NodeId> first, const std::vector<NodeId>& rest) {
-  first.insert(first.end(), rest.begin(), rest.end());
-  return first;
-}
 
 std::string to_string(const Indices& indices) {
   std::vector<std::string> parts;
