@@ -12,6 +12,8 @@ namespace {
 
 constexpr double kWarmUpMilliseconds = 50;
 constexpr double kTimedMilliseconds = 500;
+/// A wait costs a GPU more than a small step does, so there a run is this long a batch of steps with one wait.
+constexpr double kBatchMilliseconds = 4;
 constexpr int64_t kFewestRuns = 3;
 constexpr int64_t kMostRuns = 1'000'000;
 
@@ -36,19 +38,27 @@ Tree as_number(const std::string& text) {
   return is_integer ? Tree(std::strtoll(text.c_str(), nullptr, 10)) : Tree(std::strtod(text.c_str(), nullptr));
 }
 
-/// The sorted times of runs, each of which takes one step of every chosen routine and waits for it. Faults are not
-/// looked for, since so many steps may carry `step` past the end of a window, where it is only clamped.
+/// The sorted times of one step of every chosen routine, one from each run. Faults are not looked for, since so many
+/// steps may carry `step` past the end of a window, where it is only clamped.
 std::vector<double> time_runs(LinkedPlan& linked, const std::vector<RoutineRun>& turns, int64_t runs) {
+  int64_t batch = 1;
   const auto run_once = [&] {
     const Stopwatch stopwatch;
-    for (const RoutineRun& turn : turns) linked.step(turn.routine);
+    for (int64_t step = 0; step < batch; ++step) {
+      for (const RoutineRun& turn : turns) linked.step(turn.routine);
+    }
     linked.synchronize();
-    return stopwatch.milliseconds();
+    return stopwatch.milliseconds() / static_cast<double>(batch);
   };
   const auto any_rank = [](bool wants_more) { return cluster::largest(wants_more ? 1 : 0) != 0; };
 
+  const bool is_host = linked.replicas().front().root().device().properties().is_host;
   Stopwatch stopwatch;
-  while (any_rank(stopwatch.milliseconds() < kWarmUpMilliseconds)) run_once();
+  for (bool is_short = !is_host; is_short || any_rank(stopwatch.milliseconds() < kWarmUpMilliseconds);) {
+    const double step = run_once();
+    is_short = !is_host && any_rank(step * static_cast<double>(batch) < kBatchMilliseconds);
+    if (is_short) batch *= 2;
+  }
   stopwatch.restart();
   std::vector<double> times;
   const int64_t fewest = runs > 0 ? runs : kFewestRuns;
