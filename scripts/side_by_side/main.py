@@ -1,97 +1,120 @@
 """Times workloads on tjit and on its peers. An engine is timed only after it has given the right answer."""
 
 import argparse
-import json
+import os
 import shlex
 import shutil
-import subprocess
 import sys
-import tempfile
+import time
 from pathlib import Path
+from typing import Any
 
+import peers
 import report
-from case import Case, WrongAnswer, arrays_in, machine_to_ourselves
-from peers import PEERS, Workers
+from case import Case, Footing
+from comparison import Comparison
 
 ROOT = Path(__file__).resolve().parents[2]
 
 
-def parse_arguments() -> argparse.Namespace:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
     add = parser.add_argument
-    add("workloads", nargs="*", help="GRAPH.toml or MODEL.onnx=INPUTS.npz; by default all of graphs/benchmarks")
+    add("workloads", nargs="*", help="GRAPH.toml[:NAME=N,...] or MODEL.onnx=INPUTS.npz; by default graphs/benchmarks")
     add(
         "--tjit", default=str(ROOT / "scripts/tjit"), metavar="PROGRAM", help="the tjit to time; '' for the peers alone"
     )
-    add("--peers", default=",".join(PEERS), metavar="A,B", help="by default %(default)s")
+    add("--backend", default="omp", choices=peers.PEERS, help="tjit's, which also decides where the peers run")
+    add("--peers", metavar="A,B", help="; ".join(f"{key}: {','.join(names)}" for key, names in peers.PEERS.items()))
     add("--reuse", action="store_true", help="take a peer's time from an earlier run, where there is one")
+    add("--reuse-from", type=Path, metavar="FILE.json", help="the same, from what an earlier --json wrote")
     add("--saved", default=ROOT / "build/benchmark", type=Path, metavar="DIR", help="where data and times are kept")
     add("--exclusive", default=[], type=shlex.split, metavar="PREFIX", help="held while timing, as in 'flock FILE'")
+    add("--patience", default=600, type=float, metavar="SECONDS", help="for one engine on one workload")
     add("--table", type=Path, metavar="FILE.md", help="also write the table here")
+    add("--json", type=Path, metavar="FILE.json", help="also write the times here")
     add("--chart", type=Path, metavar="FILE.svg", help="draw the speed-ups")
-    arguments = parser.parse_args()
+    add = parser.add_argument_group("with --backend=cuda").add_argument
+    add("--precision", default="f32", choices=("f32", "tf32"), help="of every engine's f32 products")
+    add("--autotune", action="store_true", help="let torch.compile search for its kernels, which takes minutes")
+    add("--jobs", default=len(os.sched_getaffinity(0)), type=int, metavar="N", help="how many compile at a time")
+    add("--rehearse", action="store_true", help="run the peers on the CPU, to try everything without a GPU")
+    return parser
 
-    arguments.peers = [name for name in arguments.peers.split(",") if name]
-    if unknown := [name for name in arguments.peers if name not in PEERS]:
-        parser.error(f"there is no peer '{unknown[0]}'; choose from {', '.join(PEERS)}")
+
+def parse_arguments() -> argparse.Namespace:
+    parser = make_parser()
+    arguments = parser.parse_args()
+    known = peers.PEERS[arguments.backend]
+    names = list(known) if arguments.peers is None else [name for name in arguments.peers.split(",") if name]
+    if unknown := [name for name in names if name not in known]:
+        parser.error(f"there is no peer '{unknown[0]}'; choose from {', '.join(known)}")
     if arguments.tjit and not shutil.which(arguments.tjit):
         parser.error(f"there is no program {arguments.tjit}")
+    device = "cuda" if arguments.backend == "cuda" and not arguments.rehearse else "cpu"
+    arguments.footing = Footing(arguments.backend, device, arguments.precision, arguments.autotune)
     workloads = arguments.workloads or sorted(map(str, ROOT.glob("graphs/benchmarks/*.toml")))
     try:
-        arguments.cases = [Case.named(workload, arguments.saved) for workload in workloads]
+        arguments.cases = [Case.named(workload, arguments.footing, arguments.saved) for workload in workloads]
+        arguments.earlier = report.read_json(arguments.reuse_from) if arguments.reuse_from else []
     except (OSError, ValueError) as error:
         parser.error(str(error))
+    suffixes = {case.graph.suffix for case in arguments.cases}
+    arguments.peers = {name: known[name] for name in names if suffixes.intersection(known[name].suffixes)}
     return arguments
 
 
-def time_tjit(program: str, case: Case, prefix: list[str]) -> float | None:
-    """The first run also fills the kernel cache, so the second spends no time on compiling."""
-    bench = [program, "bench", str(case.graph), "--backend=omp", f"--input={case.folder / 'values'}", "--json"]
-    try:
-        with tempfile.TemporaryDirectory() as results:
-            subprocess.run([*bench, "--runs=1", f"--out={results}"], check=True, capture_output=True, text=True)
-            case.check(arrays_in(Path(results)))
-        with machine_to_ourselves(prefix):
-            timed = subprocess.run(bench, check=True, capture_output=True, text=True)
-        return float(json.loads(timed.stdout)["median_ms"])
-    except subprocess.CalledProcessError as error:
-        print(f"{case.name} on tjit: exit status {error.returncode}: {error.stderr.strip()}", file=sys.stderr)
-    except WrongAnswer as error:
-        print(f"{case.name} on tjit: {error}", file=sys.stderr)
-    return None
+def restore_times(cases: list[Case], earlier: list[report.Row]) -> None:
+    times = {row.name: row.peers for row in earlier}
+    for case in cases:
+        for peer, milliseconds in times.get(case.name, {}).items():
+            if milliseconds:
+                case.save_time(peer, milliseconds)
 
 
-def compare(case: Case, workers: Workers, arguments: argparse.Namespace) -> report.Row:
-    if not case.is_prepared():
-        try:
-            workers.prepare(case)
-        except Exception as error:  # The graph may use anything that the translation or the peer lacks.
-            print(f"{case.name} has no reference answer: {error!r}", file=sys.stderr)
-            return report.Row(case.name, {}, None)
-    peers = [name for name in arguments.peers if case.graph.suffix in PEERS[name].suffixes]
-    for name in peers:
-        if not (arguments.reuse and name in case.saved_times()):
-            case.save_time(name, workers.time(name, case))
-    own = time_tjit(arguments.tjit, case, arguments.exclusive) if arguments.tjit else None
-    return report.Row(case.name, {name: case.saved_times()[name] for name in peers}, own)
+def ready_the_gpu(comparison: Comparison, arguments: argparse.Namespace) -> dict[str, Any]:
+    start = time.perf_counter()
+    comparison.compile_ahead(arguments.cases, arguments.jobs)
+    print(f"Compiling and checking took {time.perf_counter() - start:.0f} s.", file=sys.stderr)
+    machine = comparison.worker("inductor").run(peers.call, "torch_gpu", "describe_machine", arguments.footing.device)
+    return dict(machine)
+
+
+def compare_all(comparison: Comparison, arguments: argparse.Namespace) -> list[report.Row]:
+    """The files are written again after each workload, so a run that is cut short leaves what it had."""
+    machine = ready_the_gpu(comparison, arguments) if arguments.backend == "cuda" else {}
+    table = report.Table(arguments.peers, [case.name for case in arguments.cases], machine.get("copy_bytes_per_second"))
+    rows: list[report.Row] = []
+    lines: list[str] = []
+
+    def publish(line: str) -> None:
+        lines.append(line)
+        print(line, flush=True)
+        if arguments.table:
+            arguments.table.write_text("\n".join(lines) + "\n")
+        if arguments.json:
+            report.write_json(rows, machine, arguments.json)
+
+    if table.copy_speed:
+        publish(f"{machine['device']}, on which a copy reads and writes {table.copy_speed / 1e9:.0f} GB/s.\n")
+    publish(table.heading())
+    for case in arguments.cases:
+        rows.append(comparison.compare(case))
+        publish(table.line(rows[-1]))
+    publish("\n" + report.summary(rows))
+    return rows
 
 
 def main() -> int:
     arguments = parse_arguments()
-    suffixes = {case.graph.suffix for case in arguments.cases}
-    columns = [name for name in arguments.peers if suffixes.intersection(PEERS[name].suffixes)]
-    workers = Workers(arguments.exclusive)
-    rows, lines = [], [report.heading(columns)]
-    print(lines[-1], flush=True)
-    for case in arguments.cases:
-        rows.append(compare(case, workers, arguments))
-        lines.append(report.line(rows[-1], columns))
-        print(lines[-1], flush=True)
-    lines.append("\n" + report.summary(rows))
-    print(lines[-1])
-
-    if arguments.table:
-        arguments.table.write_text("\n".join(lines) + "\n")
+    peers.set_environment(arguments.footing)
+    restore_times(arguments.cases, arguments.earlier)
+    reuse = arguments.reuse or bool(arguments.reuse_from)
+    comparison = Comparison(arguments.tjit, arguments.peers, reuse, arguments.exclusive, arguments.patience)
+    try:
+        rows = compare_all(comparison, arguments)
+    finally:
+        comparison.stop()
     if arguments.chart:
         report.draw_chart(rows, arguments.chart)
     return int(bool(arguments.tjit) and not all(row.tjit for row in rows))

@@ -3,7 +3,8 @@
 import os
 import sys
 
-from case import Arrays, Case, Step
+from case import Arrays, Case
+from timing import Step
 
 # OpenVINO's converter reports to an analytics service when it is imported. The runtime does without it.
 sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]

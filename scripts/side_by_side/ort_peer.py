@@ -6,7 +6,8 @@ import os
 import numpy as np
 import onnxruntime
 import torch
-from case import Arrays, Case, Step
+from case import Arrays, Case
+from timing import Step
 from torch_peers import Model
 
 logging.getLogger("torch.onnx").setLevel(logging.ERROR)

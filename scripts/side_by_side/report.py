@@ -1,10 +1,12 @@
 """The results, as a Markdown table and a chart."""
 
+import json
 import statistics
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
-from peers import PEERS
+from peers import Peer
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,8 @@ class Row:
     name: str
     peers: dict[str, float | None]
     tjit: float | None
+    # Each value read once and each result written once.
+    least_bytes: int = 0
 
     def speedup(self) -> float | None:
         """Over the fastest peer."""
@@ -21,19 +25,41 @@ class Row:
         return min(times) / self.tjit if times and self.tjit else None
 
 
-def table_line(name: str, cells: list[str]) -> str:
-    return f"| {name:26} | " + " | ".join(f"{cell:>13}" for cell in cells) + " |"
+@dataclass(frozen=True)
+class Table:
+    peers: dict[str, Peer]
+    names: list[str]
+    # In bytes read and written each second. With it, a last column gives the share of it that tjit reaches.
+    copy_speed: float | None
+
+    def laid_out(self, name: str, cells: list[str]) -> str:
+        return f"| {name:{self.name_width()}} | " + " | ".join(f"{cell:>13}" for cell in cells) + " |"
+
+    def name_width(self) -> int:
+        return max(26, *map(len, self.names))
+
+    def heading(self) -> str:
+        titles = [*(peer.title for peer in self.peers.values()), "tjit", "speed-up"]
+        if self.copy_speed:
+            titles.append("of copy speed")
+        rule = self.laid_out("-" * self.name_width(), ["-" * 12 + ":"] * len(titles))
+        return self.laid_out("median, ms", titles) + "\n" + rule
+
+    def line(self, row: Row) -> str:
+        decimals = 4 if self.copy_speed else 3
+        cells = [f"{time:.{decimals}f}" if time else "-" for time in (*map(row.peers.get, self.peers), row.tjit)]
+        cells.append(f"{speedup:.2f}x" if (speedup := row.speedup()) else "-")
+        if self.copy_speed:
+            cells.append(f"{1000 * row.least_bytes / row.tjit / self.copy_speed:.0%}" if row.tjit else "-")
+        return self.laid_out(row.name, cells)
 
 
-def heading(peers: list[str]) -> str:
-    titles = [*(PEERS[peer].title for peer in peers), "tjit", "speed-up"]
-    return table_line("median, ms", titles) + "\n" + table_line("-" * 26, ["-" * 12 + ":"] * len(titles))
+def write_json(rows: list[Row], machine: dict[str, Any], path: Path) -> None:
+    path.write_text(json.dumps(machine | {"rows": [asdict(row) for row in rows]}, indent=1) + "\n")
 
 
-def line(row: Row, peers: list[str]) -> str:
-    times = [f"{time:.3f}" if time else "-" for time in (*map(row.peers.get, peers), row.tjit)]
-    speedup = row.speedup()
-    return table_line(row.name, [*times, f"{speedup:.2f}x" if speedup else "-"])
+def read_json(path: Path) -> list[Row]:
+    return [Row(**row) for row in json.loads(path.read_text())["rows"]]
 
 
 def speedups(rows: list[Row]) -> dict[str, float]:

@@ -1,10 +1,13 @@
 """PyTorch, eager and compiled. It also works out the right answers, in double precision."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
-from case import Arrays, Case, Step
+from case import Arrays, Case, sample
+from timing import Step
 from torch import Tensor
 from torch._inductor.cpu_vec_isa import pick_vec_isa
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -21,16 +24,28 @@ def reduction(reduce: Callable[..., Tensor], **options: int) -> Callable[..., Te
     return reduced
 
 
-def seeded(draw: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda shape, seed: draw(shape, generator=torch.Generator().manual_seed(seed))
+def seeded(draw: Callable[..., Tensor], device: str) -> Callable[..., Tensor]:
+    return lambda shape, seed: draw(shape, generator=torch.Generator(device).manual_seed(seed), device=device)
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool = False) -> Tensor:
+    return functional.scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=q.shape[-3] != k.shape[-3])
+
+
+def attention_by_head(q: Tensor, k: Tensor, v: Tensor, causal: bool = False) -> Tensor:
+    """In f64 PyTorch stores the scores, and those of all the heads may not fit."""
+    heads = (x.repeat_interleave(q.shape[-3] // x.shape[-3], -3).flatten(0, -3).split(1) for x in (q, k, v))
+    return torch.cat([attention(a, b, c, causal) for a, b, c in zip(*heads, strict=True)]).reshape(*q.shape[:-1], -1)
 
 
 def conv(x: Tensor, *arguments: Any, **options: Any) -> Tensor:
     return (functional.conv1d, functional.conv2d, functional.conv3d)[x.ndim - 3](x, *arguments, **options)
 
 
-def pad(x: Tensor, widths: Sequence[tuple[int, int]], mode: str = "constant") -> Tensor:
+def pad(x: Tensor, widths: int | Sequence[tuple[int, int]], mode: str = "constant") -> Tensor:
     """PyTorch lists the last axis first, and can reflect only if the leading axes are left out."""
+    if isinstance(widths, int):
+        widths = [(widths, widths)] * x.ndim
     first = next(axis for axis, pair in enumerate(widths) if any(pair))
     return functional.pad(x, [width for pair in reversed(widths[first:]) for width in pair], mode)
 
@@ -46,8 +61,8 @@ def value_and_gradients(forward: Callable[..., Tensor], values: list[Tensor]) ->
     return loss.detach(), torch.autograd.grad(loss, varied)
 
 
-IN_TORCH = """abs arange argmax clip concatenate cos diagonal einsum exp isnan log ones round rsqrt sigmoid sin sqrt
-    square stack tanh topk where zeros"""
+IN_TORCH = """abs argmax argmin clip concatenate cos diagonal einsum erf exp isnan log reshape round rsqrt sigmoid sin
+    sqrt square stack tanh topk where"""
 IN_FUNCTIONAL = "gelu relu silu"
 FUNCTIONS: dict[str, Any] = {
     **{name: getattr(torch, name) for name in IN_TORCH.split()},
@@ -55,13 +70,15 @@ FUNCTIONS: dict[str, Any] = {
     "u8": torch.uint8,
     "i32": torch.int32,
     "i64": torch.int64,
+    "f16": torch.float16,
     "bf16": torch.bfloat16,
     "f32": torch.float32,
     "f64": torch.float64,
-    "array": torch.tensor,
     "astype": lambda x, dtype: x.to(dtype),
+    "attention": attention,
     "conv": conv,
     "cumsum": lambda x, axis: x.cumsum(axis),
+    "layer_norm": lambda x, weight=None, bias=None: functional.layer_norm(x, x.shape[-1:], weight, bias),
     "log_softmax": lambda x, axis=-1: x.log_softmax(axis),
     "max": reduction(torch.amax),
     "max_pool": functional.max_pool2d,
@@ -69,7 +86,6 @@ FUNCTIONS: dict[str, Any] = {
     "mean": reduction(torch.mean),
     "min": reduction(torch.amin),
     "minimum": lambda x, y: x.clamp(max=y),
-    "normal": seeded(torch.randn),
     "pad": pad,
     "repeat": lambda x, count, axis: x.repeat_interleave(count, axis),
     "resize": lambda x, size, mode="nearest": functional.interpolate(x, size, mode=mode),
@@ -83,29 +99,60 @@ FUNCTIONS: dict[str, Any] = {
     "sum": reduction(torch.sum),
     "take_along_axis": lambda x, indices, axis: x.gather(axis, indices),
     "transpose": torch.permute,
-    "uniform": seeded(torch.rand),
     "value_and_gradients": value_and_gradients,
     "var": reduction(torch.var, correction=0),
 }
+IN_DOUBLE = dict.fromkeys(("f16", "bf16", "f32"), torch.float64) | {"attention": attention_by_head}
+# Of a GPU's memory, for one answer worked out step by step. Others are being worked out beside it.
+EAGER_SHARE = 0.2
 
 
-def as_arrays(names: list[str], tensors: Sequence[Tensor]) -> Arrays:
-    return {
-        name: (x.float() if x.dtype == torch.bfloat16 else x).numpy() for name, x in zip(names, tensors, strict=True)
-    }
+def functions_on(device: str) -> dict[str, Any]:
+    makers = {"arange": torch.arange, "array": torch.tensor, "ones": torch.ones, "zeros": torch.zeros}
+    draws = {"normal": seeded(torch.randn, device), "uniform": seeded(torch.rand, device)}
+    return FUNCTIONS | draws | {name: functools.partial(make, device=device) for name, make in makers.items()}
+
+
+def as_arrays(names: list[str], tensors: Iterable[Tensor]) -> Arrays:
+    widened = (x.float() if x.dtype == torch.bfloat16 else x for x in tensors)
+    return {name: x.contiguous().cpu().numpy() for name, x in zip(names, widened, strict=True)}
+
+
+def trace(graph: Graph, call: Callable[..., Any], arguments: Sequence[Tensor], mode: str = "real") -> torch.nn.Module:
+    """Fused operators stay whole, unless the trace has to go below autograd to see the backward pass."""
+    options = {"tracing_mode": mode, "pre_dispatch": not graph.gradients.variables, "_allow_non_fake_inputs": True}
+    return make_fx(lambda *tensors: call(*tensors), **options)(*arguments)
+
+
+def answers_in_double(graph: Graph, values: Sequence[Tensor], device: str) -> Sequence[Tensor]:
+    """Compiled only if the intermediates would not fit otherwise."""
+    step = graph.compiled("step", functions_on(device) | IN_DOUBLE)
+    arguments = [x.double() if x.is_floating_point() else x for x in values]
+    with contextlib.ExitStack() as undo, contextlib.suppress(torch.OutOfMemoryError):
+        if device == "cuda":
+            torch.cuda.set_per_process_memory_fraction(EAGER_SHARE)
+            undo.callback(torch.cuda.set_per_process_memory_fraction, 1.0)
+        return step(*arguments)
+    torch.cuda.empty_cache()
+    return list(torch.compile(trace(graph, step, arguments, "fake"), dynamic=False)(*arguments))
 
 
 def prepare(case: Case) -> None:
-    graph = Graph(case.graph)
-    values = graph.compiled("first_values", FUNCTIONS)()
-    step = graph.compiled("step", FUNCTIONS | {"f32": torch.float64, "bf16": torch.float64})
+    graph, functions = Graph(case.graph, case.settings), functions_on(case.footing.device)
+    values = graph.compiled("first_values", functions)()
+    shapes_only = graph.compiled("step", functions_on("meta"))(*(x.to("meta") for x in values))
     torch.set_default_dtype(torch.float64)
     try:
-        expected = step(*(x.double() if x.is_floating_point() else x for x in values))
+        expected = as_arrays(graph.results, map(sample, answers_in_double(graph, values, case.footing.device)))
     finally:
         torch.set_default_dtype(torch.float32)
     dtypes = {name: str(x.dtype).removeprefix("torch.") for name, x in zip(graph.variables, values, strict=True)}
-    case.prepare(as_arrays(graph.variables, values), as_arrays(graph.results, expected), dtypes)
+    case.prepare(as_arrays(graph.variables, values), expected, dtypes, sum(x.nbytes for x in (*values, *shapes_only)))
+
+
+def loaded(case: Case, names: list[str]) -> list[Tensor]:
+    values, dtypes = case.values(), case.dtypes()
+    return [torch.tensor(values[name], device=case.footing.device).to(getattr(torch, dtypes[name])) for name in names]
 
 
 class Model:
@@ -113,21 +160,17 @@ class Model:
 
     def __init__(self, case: Case) -> None:
         torch.set_grad_enabled(False)
-        self.graph = Graph(case.graph)
-        dtypes = case.dtypes()
-        tensors = {name: torch.tensor(x, dtype=getattr(torch, dtypes[name])) for name, x in case.values().items()}
-        self.inputs = [tensors[name] for name in self.graph.inputs]
-        self.weights = [tensors[name] for name in self.graph.weights]
-        self.state = [tensors[name] for name in self.graph.state]
-        self.step = self.graph.compiled("step", FUNCTIONS)
+        self.graph = Graph(case.graph, case.settings)
+        self.inputs = loaded(case, self.graph.inputs)
+        self.weights = loaded(case, self.graph.weights)
+        self.state = loaded(case, self.graph.state)
+        self.step = self.graph.compiled("step", functions_on(case.footing.device))
 
     def call(self, *arguments: Tensor) -> list[Tensor]:
         return self.step(*arguments[: len(self.inputs)], *self.weights, *arguments[len(self.inputs) :])
 
     def traced(self) -> torch.nn.Module:
-        """Fused operators stay whole, unless the trace has to go below autograd to see the backward pass."""
-        trace = make_fx(lambda *arguments: self.call(*arguments), pre_dispatch=not self.graph.gradients.variables)
-        return trace(*self.inputs, *self.state)
+        return trace(self.graph, self.call, [*self.inputs, *self.state])
 
     def started(self, call: Callable[..., Sequence[Tensor]]) -> tuple[Arrays, Step]:
         def step() -> Sequence[Tensor]:

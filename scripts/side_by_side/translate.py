@@ -65,8 +65,12 @@ def listed(names: Iterable[str]) -> str:
 
 
 class Graph:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, settings: Iterable[str] = ()) -> None:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        for name, number in (setting.split("=", 1) for setting in settings):
+            if name not in tables.get("params", {}):
+                raise ValueError(f"there is no param {name}")
+            tables["params"][name] = ast.literal_eval(number)
         self.inputs: list[str] = list(tables.get("inputs", ()))
         self.weights: list[str] = list(tables.get("weights", ()))
         self.state: list[str] = list(tables.get("state", ()))
