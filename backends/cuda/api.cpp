@@ -66,7 +66,7 @@ void check(CUresult result, std::string_view action) {
 }
 
 DynamicLibrary open_toolkit_library(std::string what, const std::string& file) {
-  return {std::move(what), {file, join_path(TJIT_CUDA_LIBRARY_DIR, file)}};
+  return {std::move(what), {file, join_path(TJIT_CUDA_LIBRARY_DIR, file), join_path("/usr/local/cuda/lib64", file)}};
 }
 
 }  // namespace tjit::cuda

@@ -71,7 +71,8 @@ const Api& api();
 /// Throws "cannot ACTION: REASON" unless the call succeeded: as a bug if tjit misused the GPU, else as unavailable.
 void check(CUresult result, std::string_view action);
 
-/// One of the toolkit's libraries, from the loader's search path or else from where the toolkit was at build time.
+/// One of the toolkit's libraries, from the loader's search path, from where the toolkit was at build time, or from
+/// where NVIDIA installs it.
 DynamicLibrary open_toolkit_library(std::string what, const std::string& file);
 
 inline CUdeviceptr device_pointer(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }

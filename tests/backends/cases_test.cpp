@@ -15,7 +15,7 @@ namespace {
 /// $TJIT_CASES names another graph file to try in their place.
 std::vector<std::string> case_files() {
   if (std::string chosen = environment_variable("TJIT_CASES"); !chosen.empty()) return {chosen};
-  const std::string folder = TJIT_SOURCE_DIR "/tests/backends/cases";
+  const std::string folder = environment_variable("TJIT_SOURCE_DIR", TJIT_SOURCE_DIR) + "/tests/backends/cases";
   std::vector<std::string> paths = list_folder(folder);
   for (std::string& path : paths) path = join_path(folder, path);
   return paths;

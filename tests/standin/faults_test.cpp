@@ -6,7 +6,7 @@
 #include "backends/cuda/api.hpp"
 #include "backends/cuda/context.hpp"
 #include "tests/catch.hpp"
-#include "tests/standin/bench.hpp"
+#include "tests/gpu/bench.hpp"
 
 namespace tjit {
 namespace {

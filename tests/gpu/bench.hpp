@@ -42,8 +42,11 @@ struct Bench {
     return values;
   }
 
-  std::string compile(const std::string& source, std::string_view architecture = "sm_90") const {
-    return backend->toolchain(backend->target(architecture))->compile(source);
+  bool is_standin() const { return device->properties().name.starts_with("test stand-in"); }
+
+  std::string compile(const std::string& source, std::string_view architecture = "") const {
+    const Target target = architecture.empty() ? device->properties().target : backend->target(architecture);
+    return backend->toolchain(target)->compile(source);
   }
 
   void load(const std::string& binary, const plan::Kernel& kernel) {

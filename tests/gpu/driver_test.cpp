@@ -1,11 +1,12 @@
-// The cuda backend on its own, below the runtime.
+// The cuda backend on its own, below the runtime: what it assumes of the driver, on a card or on the stand-in.
 
 #include <array>
+#include <numeric>
 
 #include "core/support/error.hpp"
 #include "core/tensor/host_tensor.hpp"
 #include "tests/catch.hpp"
-#include "tests/standin/bench.hpp"
+#include "tests/gpu/bench.hpp"
 
 namespace tjit {
 namespace {
@@ -35,13 +36,11 @@ ExitStatus status_of(Action action) {
 }
 
 TEST_CASE("a device describes itself") {
-  const Bench bench(1);
+  const Bench bench;
   const driver::DeviceProperties& properties = bench.device->properties();
-  CHECK(bench.backend->device_count() == 3);
-  CHECK(properties.target.name == "sm_90");
   CHECK(properties.target.is_simt());
-  CHECK(properties.peers == std::vector{0, 2});
-  CHECK(bench.device->free_bytes() == properties.total_bytes);
+  CHECK(std::ssize(properties.peers) == bench.backend->device_count() - 1);
+  CHECK(bench.device->free_bytes() <= properties.total_bytes);
 }
 
 TEST_CASE("an unknown architecture is the user's error, and the known ones are listed") {
@@ -70,13 +69,35 @@ TEST_CASE("code that does not fit the device is refused when it is loaded") {
   CHECK_THROWS_WITH(bench.load(bench.compile(source), {.name = "k", .threads = 33}), ContainsSubstring("33 threads"));
   CHECK_THROWS_WITH(bench.load(bench.compile(source), {.name = "k", .scratch_bytes = 49153}),
                     ContainsSubstring("49153 bytes of shared memory"));
-  CHECK(status_of([&] { bench.load(bench.compile(source, "sm_80"), {.name = "k"}); }) == ExitStatus::Unavailable);
+  const char* foreign = bench.device->properties().target.name == "sm_90" ? "sm_80" : "sm_90";
+  CHECK(status_of([&] { bench.load(bench.compile(source, foreign), {.name = "k"}); }) == ExitStatus::Unavailable);
+}
+
+TEST_CASE("a launch may have over 65,535 blocks, or 1,024 threads with 48 KiB of shared memory") {
+  const plan::Kernel kernel =
+      GENERATE(plan::Kernel{.name = "k", .items = 70'000, .scratch_bytes = 4},
+               plan::Kernel{.name = "k", .items = 2, .threads = 1024, .scratch_bytes = 48 << 10});
+  Bench bench;
+  bench.load(bench.compile(R"(
+extern "C" __global__ void __launch_bounds__(1024) k(int* data, long long last) {
+  extern __shared__ __align__(16) int shared[];
+  if (threadIdx.x == blockDim.x - 1) shared[last] = blockIdx.x + threadIdx.x;
+  __syncthreads();
+  if (threadIdx.x == 0) data[blockIdx.x] = shared[last];
+})"),
+             kernel);
+  const Address data = bench.allocate(4 * kernel.items);
+  bench.launch({plan::KernelCall{0, {Scalar::from_int(DType::I64, kernel.scratch_bytes / 4 - 1)}}}, {data.pointer});
+  std::vector<int> expected(kernel.items);
+  std::iota(expected.begin(), expected.end(), kernel.threads - 1);
+  CHECK((bench.download(data, kernel.items) == expected));
 }
 
 TEST_CASE("memory that the device lacks is unavailable, managed memory too") {
   Bench bench;
   const MemoryKind kind = GENERATE(MemoryKind::Device, MemoryKind::Managed);
-  CHECK(status_of([&] { bench.allocate(bench.device->free_bytes() + 1, kind); }) == ExitStatus::Unavailable);
+  CHECK(status_of([&] { bench.allocate(bench.device->properties().total_bytes + 1, kind); }) ==
+        ExitStatus::Unavailable);
 }
 
 TEST_CASE("fills of each width land in order") {
@@ -90,7 +111,7 @@ TEST_CASE("fills of each width land in order") {
 
 TEST_CASE("an event orders a copy between devices, linked or not") {
   Bench from;
-  Bench to(GENERATE(1, 2));
+  Bench to(GENERATE(1, 2) % from.backend->device_count());
   const Address source = from.allocate(8);
   const Address destination = to.allocate(8);
   from.queue->fill(source.pointer, 7, 4, 2);
@@ -105,8 +126,10 @@ TEST_CASE("the host reads pinned and managed memory once the queue is idle") {
   Bench bench;
   const Address data = bench.allocate(1, GENERATE(MemoryKind::Pinned, MemoryKind::Managed));
   bench.queue->fill(data.pointer, 9, 1, 1);
-  CHECK(*data.pointer != std::byte{9});
-  CHECK_FALSE(bench.queue->is_idle());
+  if (bench.is_standin()) {
+    CHECK(*data.pointer != std::byte{9});
+    CHECK_FALSE(bench.queue->is_idle());
+  }
   bench.queue->mark()->wait();
   CHECK(bench.queue->is_idle());
   CHECK(*data.pointer == std::byte{9});
