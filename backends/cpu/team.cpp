@@ -1,8 +1,11 @@
 #include "backends/cpu/team.hpp"
 
 #include <omp.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
+#include <cstdlib>
 
 #include "backends/cpu/machine.hpp"
 
@@ -16,6 +19,15 @@ constexpr double kLeastNanosecondsPerUnit = 25'000;
 constexpr double kMostUnitsPerShare = 32;
 /// About what starting and ending the helpers costs. A job that is smaller in all never starts them.
 constexpr double kNanosecondsBeforeHelpers = 100'000;
+
+std::atomic<int> regions_starting = 0;
+
+/// If GCC's OpenMP cannot start a thread it exits with 1, which from tjit would mean that a comparison failed.
+void correct_exit_status() {
+  if (regions_starting == 0) return;
+  std::fputs("tjit: error: the system allows no more threads; ask for fewer with --threads\n", stderr);
+  _exit(static_cast<int>(ExitStatus::Unavailable));
+}
 
 }  // namespace
 
@@ -38,8 +50,13 @@ bool Team::has_helpers_for(const Task& task) {
   if (nanoseconds_alone_ < kNanosecondsBeforeHelpers) return false;
   // OpenMP's threads end with the thread that began their region, so none is left spinning at exit.
   region_ = start_thread([this] {
+    [[maybe_unused]] static const int registered = std::atexit(correct_exit_status);
+    ++regions_starting;
 #pragma omp parallel num_threads(threads() - 1)
-    help(1 + omp_get_thread_num());
+    {
+      if (omp_get_thread_num() == 0) --regions_starting;
+      help(1 + omp_get_thread_num());
+    }
     // OpenMP has joined the helpers already, but ThreadSanitizer sees that only through this read.
     static_cast<void>(helpers_done_.load());
   });

@@ -1,5 +1,6 @@
 #include "backends/cpu/toolchain.hpp"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <gnu/libc-version.h>
@@ -48,15 +49,14 @@ constexpr std::string_view kFlags =
     "-O2 -ffp-contract=off -fno-math-errno -fwrapv -fno-strict-aliasing -fno-tree-vectorize -fno-stack-protector "
     "-fno-asynchronous-unwind-tables -w -pipe -fPIC -shared -nostdlib";
 constexpr std::string_view kLibraries = "-Wl,--as-needed -lm -lgcc";
+constexpr std::string_view kSourceFile = "kernels.c";
 constexpr size_t kLongestLog = 2000;
 
 const Architecture& architecture_named(std::string_view name) {
-  std::vector<std::string> names;
   for (const Architecture& architecture : kArchitectures) {
     if (architecture.name == name) return architecture;
-    names.emplace_back(architecture.name);
   }
-  fail("no CPU architecture is named '{}'; the choices are {}", name, listing(names));
+  fail("no CPU architecture is named '{}'; the choices are {}", name, listing(architecture_names()));
 }
 
 /// Empty if there is no such program.
@@ -78,13 +78,17 @@ std::vector<std::string> compiler_words() {
   return {"cc"};
 }
 
-/// Only this user can enter it.
+/// Only this user can enter it. It is locked while in use, so that the next one can remove any that a kill left.
 class ScratchFolder {
  public:
-  ScratchFolder() : path_(join_path(environment_variable("TMPDIR", "/tmp"), "tjit-XXXXXX")) {
-    if (mkdtemp(path_.data()) != nullptr) return;
-    unavailable("cannot make a folder for the C compiler in {}: {}; set TMPDIR to one that can be written",
-                folder_of(path_), std::strerror(errno));
+  ScratchFolder() : path_(join_path(environment_variable("TMPDIR", "/tmp"), fmt::format("{}XXXXXX", kPrefix))) {
+    if (mkdtemp(path_.data()) == nullptr) {
+      unavailable("cannot make a folder for the C compiler in {}: {}; set TMPDIR to one that can be written",
+                  folder_of(path_), std::strerror(errno));
+    }
+    in_use_ = File::open(path_);
+    in_use_->lock(true);
+    remove_abandoned();
   }
   ScratchFolder(const ScratchFolder&) = delete;
   ScratchFolder& operator=(const ScratchFolder&) = delete;
@@ -93,11 +97,26 @@ class ScratchFolder {
   std::string file(std::string_view name) const { return join_path(path_, name); }
 
  private:
+  static constexpr std::string_view kPrefix = "tjit-cc-";
+
+  void remove_abandoned() const {
+    const std::string parent = folder_of(path_);
+    if (access(parent.c_str(), R_OK) != 0) return;
+    for (const std::string& name : list_folder(parent)) {
+      const std::string path = join_path(parent, name);
+      // A folder gets its source file only once it is locked.
+      if (!name.starts_with(kPrefix) || !path_exists(join_path(path, kSourceFile))) continue;
+      const std::optional<File> folder = File::try_open(path);
+      if (folder && folder->is_trusted() && folder->lock(false)) remove_tree(path);
+    }
+  }
+
   std::string path_;
+  std::optional<File> in_use_;
 };
 
-/// Whether the command succeeded. All that it prints goes to `log`.
-bool run_compiler(std::vector<std::string> command, const std::string& log) {
+/// Gives its status as `waitpid` does. All that it prints goes to `log`.
+int run_compiler(std::vector<std::string> command, const std::string& log) {
   std::vector<char*> arguments;
   for (std::string& word : command) arguments.push_back(word.data());
   arguments.push_back(nullptr);
@@ -115,7 +134,15 @@ bool run_compiler(std::vector<std::string> command, const std::string& log) {
   }
   int status = 0;
   TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
-  return WIFEXITED(status) && WEXITSTATUS(status) == 0;
+  return status;
+}
+
+/// Loading one that is cut short would kill the process. Linkers put the table of sections last.
+bool is_whole_library(std::string_view binary) {
+  Elf64_Ehdr header{};
+  if (binary.size() < sizeof header || !binary.starts_with(ELFMAG)) return false;
+  std::memcpy(&header, binary.data(), sizeof header);
+  return header.e_type == ET_DYN && header.e_shoff + size_t{header.e_shnum} * header.e_shentsize <= binary.size();
 }
 
 class CCompiler final : public Toolchain {
@@ -136,7 +163,7 @@ class CCompiler final : public Toolchain {
 
   std::string compile(const std::string& source) const override {
     const ScratchFolder folder;
-    const std::string input = folder.file("kernels.c");
+    const std::string input = folder.file(kSourceFile);
     const std::string output = folder.file("kernels.so");
     const std::string log = folder.file("log");
     write_file(input, source);
@@ -145,9 +172,14 @@ class CCompiler final : public Toolchain {
     std::ranges::move(parts_of(flags_, ' '), std::back_inserter(command));
     command.insert(command.end(), {input, "-o", output});
     std::ranges::move(parts_of(kLibraries, ' '), std::back_inserter(command));
-    if (run_compiler(std::move(command), log) && path_exists(output)) return read_file(output);
-    unavailable("the C compiler '{}' failed on the kernels for {}\n{}", fmt::join(compiler_, " "), target_.name,
-                trim(read_file(log).substr(0, kLongestLog)));
+    const int status = run_compiler(std::move(command), log);
+    std::string binary = try_read_file(output).value_or("");
+    if (status == 0 && is_whole_library(binary)) return binary;
+    const std::string how = WIFSIGNALED(status) ? strsignal(WTERMSIG(status))
+                            : status != 0       ? fmt::format("exit status {}", WEXITSTATUS(status))
+                                                : "it wrote no whole library";
+    unavailable("the C compiler '{}' failed on the kernels for {} ({})\n{}", fmt::join(compiler_, " "), target_.name,
+                how, trim(read_file(log).substr(0, kLongestLog)));
   }
 
   std::string_view source_extension() const override { return ".c"; }
@@ -160,6 +192,12 @@ class CCompiler final : public Toolchain {
 };
 
 }  // namespace
+
+std::vector<std::string> architecture_names() {
+  std::vector<std::string> names;
+  for (const Architecture& architecture : kArchitectures) names.emplace_back(architecture.name);
+  return names;
+}
 
 std::vector<std::string> host_architectures() {
 #if defined(__x86_64__)

@@ -9,6 +9,7 @@
 
 namespace tjit::cpu {
 
+std::vector<std::string> architecture_names();
 /// The architectures that this processor runs, the best first.
 std::vector<std::string> host_architectures();
 /// An unknown name is the user's error.
