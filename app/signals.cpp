@@ -9,6 +9,7 @@
 
 #include "core/runtime/cluster.hpp"
 #include "core/support/error.hpp"
+#include "core/support/mapped_files.hpp"
 
 namespace tjit::app {
 namespace {
@@ -28,9 +29,15 @@ void on_interrupt(int signal) {
   }
 }
 
-void on_bus_error(int /*signal*/) {
-  constexpr std::string_view kMessage = "error: an input file shrank or became unreadable during the run\n";
-  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
+void on_bus_error(int /*signal*/, siginfo_t* fault, void* /*context*/) {
+  // Several threads may fault at once, and the first speaks for all.
+  static std::atomic_flag is_reported;
+  while (is_reported.test_and_set()) pause();
+  const char* const path = mapped_file_at(fault->si_addr);
+  for (const std::string_view part :
+       {"tjit: error: ", path != nullptr ? path : "a file", " shrank or became unreadable during the run\n"}) {
+    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, part.data(), part.size());
+  }
   _exit(static_cast<int>(ExitStatus::BadInput));
 }
 
@@ -48,8 +55,12 @@ bool poll_interrupt() {
 int interrupting_signal() { return agreed; }
 
 void explain_file_signals() {
-  std::signal(SIGBUS, on_bus_error);
-  std::signal(SIGXFSZ, SIG_IGN);
+  struct sigaction action {};
+  action.sa_sigaction = on_bus_error;
+  action.sa_flags = SA_SIGINFO;
+  sigaction(SIGBUS, &action, nullptr);
+  // The write then fails. Unlike SIG_IGN, a handler is not passed on to the C compiler.
+  for (const int signal : {SIGXFSZ, SIGPIPE}) std::signal(signal, [](int) {});
 }
 
 }  // namespace tjit::app

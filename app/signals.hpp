@@ -9,7 +9,7 @@ bool poll_interrupt();
 /// The signal that a poll found, or 0.
 int interrupting_signal();
 
-/// Gives an error, not a crash, if a mapped file shrinks or a write passes the limit on a file's size.
+/// Gives an error, not a crash, if a mapped file shrinks, a pipe closes, or a write passes the limit on a file's size.
 void explain_file_signals();
 
 }  // namespace tjit::app

@@ -5,6 +5,7 @@
 #include "core/pipeline/build.hpp"
 #include "core/runtime/cluster.hpp"
 #include "core/support/error.hpp"
+#include "core/support/mapped_files.hpp"
 #include "core/support/text.hpp"
 
 namespace tjit {
@@ -63,6 +64,16 @@ Execution::Execution(const Program& program, plan::Plan plan, std::deque<Device>
       state_buffers_[program.variables[buffers[id].variable].name] = id;
   }
   result_buffers_ = state_buffers_;
+
+  // A plan that was compiled ahead of time may compute a first value that has since been given.
+  for (int id = 0; id < std::ssize(buffers); ++id) {
+    if (!buffers[id].initialised || !program.variables[buffers[id].variable].load) continue;
+    const HostTensor value = program.variables[buffers[id].variable].load();
+    for (Replica& replica : linked_.replicas()) {
+      replica.write(id, value);
+      replica.synchronize();
+    }
+  }
 }
 
 void Execution::run(const RoutineRun& run, const AfterStep& after_step) {
@@ -87,6 +98,7 @@ void Execution::run(const RoutineRun& run, const AfterStep& after_step) {
 
 void Execution::settle() {
   linked_.wait();
+  require_mapped_files_unchanged();
   cluster::largest(0);
 }
 

@@ -4,17 +4,23 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <ctime>
 #include <vector>
 
 #include "core/runtime/environment.hpp"
 #include "core/support/error.hpp"
 #include "core/support/file.hpp"
+#include "core/support/text.hpp"
 
 namespace tjit {
 namespace {
 
 /// The folder may hold a user's own files too, and only names that end so are ever removed.
 constexpr std::string_view kSuffix = ".tjit-cache";
+constexpr int64_t kEntriesInALargeCache = 1000;
+constexpr time_t kSecondsToWrite = 600;
 
 std::optional<struct stat> status_of(const std::string& path) {
   struct stat status {};
@@ -22,12 +28,42 @@ std::optional<struct stat> status_of(const std::string& path) {
   return status;
 }
 
-bool is_trusted(const std::string& path) {
-  const std::optional<struct stat> status = status_of(path);
-  if (!status || (status->st_uid != geteuid() && status->st_uid != 0)) return false;
-  // Many systems give each user a group of their own, with the same number, and let it write.
-  const bool group_is_private = status->st_gid == getegid() && getegid() == geteuid();
-  return (status->st_mode & (group_is_private ? S_IWOTH : S_IWOTH | S_IWGRP)) == 0;
+std::optional<File> open_trusted(const std::string& path) {
+  std::optional<File> file = File::try_open(path);
+  return file && file->is_trusted() ? std::move(file) : std::nullopt;
+}
+
+struct Entry {
+  std::string path;
+  int64_t bytes;
+  int64_t used;  ///< When it was last read or written, in nanoseconds.
+};
+
+int64_t nanoseconds_of(timespec time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
+
+/// The most recently used first.
+std::vector<Entry> entries_in(const std::string& folder) {
+  std::vector<Entry> entries;
+  if (!is_folder(folder)) return entries;
+  for (const std::string& name : list_folder(folder)) {
+    std::string path = join_path(folder, name);
+    const std::optional<struct stat> status = name.ends_with(kSuffix) ? status_of(path) : std::nullopt;
+    if (!status) continue;
+    const int64_t used = std::max(nanoseconds_of(status->st_atim), nanoseconds_of(status->st_mtim));
+    entries.push_back({std::move(path), status->st_size, used});
+  }
+  std::ranges::sort(entries, std::greater(), &Entry::used);
+  return entries;
+}
+
+/// A writer that is killed leaves its temporary behind. One that is still at work loses only its entry.
+void remove_temporaries(const std::string& folder, time_t least_age) {
+  if (!is_folder(folder)) return;
+  for (const std::string& name : list_folder(folder)) {
+    const std::string path = join_path(folder, name);
+    const std::optional<struct stat> status = name.starts_with(kTemporaryPrefix) ? status_of(path) : std::nullopt;
+    if (status && std::time(nullptr) - status->st_mtime >= least_age) unlink(path.c_str());
+  }
 }
 
 }  // namespace
@@ -35,9 +71,11 @@ bool is_trusted(const std::string& path) {
 Cache::Cache(std::string folder, int64_t capacity) : folder_(std::move(folder)), capacity_(capacity) {}
 
 Cache Cache::from_environment() {
+  const std::string limit = environment_variable("TJIT_CACHE_LIMIT");
+  const int64_t capacity = limit.empty() ? kDefaultCapacity : parse_size(limit, "TJIT_CACHE_LIMIT");
   for (const auto& [variable, below] :
        {std::pair("TJIT_CACHE_DIR", ""), {"XDG_CACHE_HOME", "/tjit"}, {"HOME", "/.cache/tjit"}}) {
-    if (const std::string base = environment_variable(variable); !base.empty()) return Cache(base + below);
+    if (const std::string base = environment_variable(variable); !base.empty()) return Cache(base + below, capacity);
   }
   return {};
 }
@@ -46,7 +84,9 @@ std::string Cache::path_of(const std::string& key) const { return join_path(fold
 
 std::optional<std::string> Cache::find(const std::string& key) const {
   try {
-    if (is_trusted(folder_) && is_trusted(path_of(key))) return try_read_file(path_of(key));
+    // The file that is judged is the one that is read, whatever happens to its path meanwhile.
+    const std::optional<File> entry = open_trusted(folder_) ? open_trusted(path_of(key)) : std::nullopt;
+    if (entry) return entry->read_all();
   } catch (const Error&) {
     // An entry that cannot be read is built again.
   }
@@ -55,38 +95,50 @@ std::optional<std::string> Cache::find(const std::string& key) const {
 
 void Cache::store(const std::string& key, std::string_view content) const {
   try {
-    if (!folder_.empty() && !path_exists(folder_)) {
-      make_folder(folder_);
-      chmod(folder_.c_str(), S_IRWXU);
-    }
-    if (!is_trusted(folder_)) return;
-    write_file(path_of(key), content);
-    chmod(path_of(key).c_str(), S_IRUSR | S_IWUSR);
-    // Keys are hashes, so this looks over the folder at one store in sixteen.
-    if (key.starts_with('0')) trim();
+    if (!folder_.empty()) make_folder(folder_, Access::Private);
+    if (!open_trusted(folder_)) return;
+    write_file(path_of(key), content, Access::Private);
+    // Keys are hashes, so this looks over the folder at one store in sixteen, and after any that is large beside it.
+    if (key.starts_with('0') || std::ssize(content) > capacity_ / kEntriesInALargeCache) trim();
   } catch (const Error&) {
     // A full or read-only disk costs only time.
   }
 }
 
 void Cache::trim() const {
-  struct Entry {
-    std::string path;
-    int64_t bytes;
-    time_t used;
-  };
-  std::vector<Entry> entries;
-  for (const std::string& name : list_folder(folder_)) {
-    std::string path = join_path(folder_, name);
-    const std::optional<struct stat> status = name.ends_with(kSuffix) ? status_of(path) : std::nullopt;
-    if (status) entries.push_back({std::move(path), status->st_size, std::max(status->st_atime, status->st_mtime)});
-  }
-  std::ranges::sort(entries, std::greater(), &Entry::used);
   int64_t total = 0;
-  for (const Entry& entry : entries) {
+  for (const Entry& entry : entries_in(folder_)) {
     total += entry.bytes;
     if (total > capacity_) unlink(entry.path.c_str());
   }
+  remove_temporaries(folder_, kSecondsToWrite);
+}
+
+Cache::Usage Cache::usage() const {
+  Usage usage;
+  for (const Entry& entry : entries_in(folder_)) usage = {usage.entries + 1, usage.bytes + entry.bytes};
+  return usage;
+}
+
+Cache::Usage Cache::clear() const {
+  const Usage before = usage();
+  for (const Entry& entry : entries_in(folder_)) {
+    if (unlink(entry.path.c_str()) != 0 && errno != ENOENT)
+      unavailable("cannot remove {}: {}", entry.path, std::strerror(errno));
+  }
+  remove_temporaries(folder_, 0);
+  return before;
+}
+
+std::optional<std::string> Cache::obstacle() const {
+  if (folder_.empty()) return "none of TJIT_CACHE_DIR, XDG_CACHE_HOME and HOME is set";
+  std::string nearest = folder_;
+  while (!nearest.empty() && !path_exists(nearest)) nearest = folder_of(nearest);
+  if (nearest.empty()) nearest = ".";
+  if (!is_folder(nearest)) return fmt::format("{} is not a folder", nearest);
+  if (access(nearest.c_str(), W_OK) != 0) return fmt::format("{} cannot be written: {}", nearest, std::strerror(errno));
+  if (nearest == folder_ && !open_trusted(folder_)) return fmt::format("another user can write to {}", folder_);
+  return std::nullopt;
 }
 
 std::string file_identity(const std::string& path) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,18 +13,31 @@ class Cache {
  public:
   static constexpr int64_t kDefaultCapacity = int64_t{1} << 30;
 
+  struct Usage {
+    int64_t entries = 0;
+    int64_t bytes = 0;
+  };
+
   /// Holds nothing.
   Cache() = default;
   explicit Cache(std::string folder, int64_t capacity = kDefaultCapacity);
-  /// $TJIT_CACHE_DIR, else $XDG_CACHE_HOME/tjit, else ~/.cache/tjit.
+  /// $TJIT_CACHE_DIR, else $XDG_CACHE_HOME/tjit, else ~/.cache/tjit, with the capacity in $TJIT_CACHE_LIMIT.
   static Cache from_environment();
 
   /// `key` is 32 hexadecimal digits.
   std::optional<std::string> find(const std::string& key) const;
   /// Publishes by renaming, so that readers see all of an entry or none.
   void store(const std::string& key, std::string_view content) const;
-  /// Removes the entries that were used longest ago, until the rest fit its capacity.
+  /// Removes the entries that were used longest ago, until the rest fit its capacity, and what killed writers left.
   void trim() const;
+
+  const std::string& folder() const { return folder_; }
+  int64_t capacity() const { return capacity_; }
+  Usage usage() const;
+  /// Removes every entry and nothing else, and gives what they took. This does fail, if one cannot be removed.
+  Usage clear() const;
+  /// Why nothing can be stored, if that is so.
+  std::optional<std::string> obstacle() const;
 
  private:
   std::string path_of(const std::string& key) const;

@@ -11,6 +11,7 @@
 #include <atomic>
 #include <cerrno>
 #include <chrono>
+#include <cstdio>
 #include <filesystem>
 #include <system_error>
 #include <utility>
@@ -23,16 +24,17 @@ namespace {
 [[noreturn]] void fail_with(std::error_code code, std::string_view action, const std::string& path) {
   const int number = code.value();
   const bool lacks_disk = number == ENOSPC || number == EDQUOT || number == EFBIG;
-  const bool is_machine = lacks_disk || number == ENOMEM || number == EIO || number == EMFILE || number == ENFILE;
+  const bool is_machine =
+      lacks_disk || number == ENOMEM || number == EIO || number == EMFILE || number == ENFILE || number == EPIPE;
   throw Error(
       is_machine ? ExitStatus::Unavailable : ExitStatus::BadInput,
       fmt::format("cannot {} {}: {}{}", action, path, code.message(), lacks_disk ? " (out of disk space)" : ""));
 }
 
 /// A model's tensors may be more files than the usual soft limit allows, so that is raised as they near it.
-int open_descriptor(const std::string& path, int flags) {
+int open_descriptor(const std::string& path, int flags, Access access = Access::Usual) {
   constexpr int kMany = 128;
-  const int descriptor = ::open(path.c_str(), flags | O_CLOEXEC, 0666);
+  const int descriptor = ::open(system_path(path), flags | O_CLOEXEC, access == Access::Private ? 0600 : 0666);
   if (rlimit limit{}; descriptor >= kMany && getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < limit.rlim_max) {
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
@@ -40,11 +42,40 @@ int open_descriptor(const std::string& path, int flags) {
   return descriptor;
 }
 
+struct stat status_of(int descriptor, const std::string& path) {
+  struct stat status {};
+  if (fstat(descriptor, &status) != 0) fail_with_errno("read", path);
+  return status;
+}
+
+/// Gives `take` each block that is left to read.
+void for_each_block(int descriptor, const std::string& path, auto take) {
+  std::vector<std::byte> block(size_t{1} << 18);
+  while (const ssize_t count = TEMP_FAILURE_RETRY(::read(descriptor, block.data(), block.size()))) {
+    if (count < 0) fail_with_errno("read", path);
+    take(std::span(block).first(count));
+  }
+}
+
 }  // namespace
 
 void fail_with_errno(std::string_view action, const std::string& path) {
   fail_with({errno, std::generic_category()}, action, path);
 }
+
+void spool_standard_input(int64_t limit) {
+  if (S_ISREG(status_of(STDIN_FILENO, kStandardInput).st_mode) && lseek(STDIN_FILENO, 0, SEEK_CUR) == 0) return;
+  const File copy = File::in_memory(kStandardInput);
+  int64_t filled = 0;
+  for_each_block(STDIN_FILENO, kStandardInput, [&](std::span<const std::byte> block) {
+    if (filled + std::ssize(block) > limit)
+      unavailable("standard input holds more than the {} bytes that can be kept in memory; name a file", limit);
+    copy.write(std::exchange(filled, filled + std::ssize(block)), block);
+  });
+  dup2(copy.descriptor_, STDIN_FILENO);
+}
+
+const char* system_path(const std::string& path) { return path == kStandardInput ? "/proc/self/fd/0" : path.c_str(); }
 
 std::optional<File> File::try_open(const std::string& path) {
   const int descriptor = open_descriptor(path, O_RDONLY);
@@ -58,9 +89,15 @@ File File::open(const std::string& path) {
   return std::move(*file);
 }
 
-File File::create(const std::string& path, const std::string& shown_as) {
-  const int descriptor = open_descriptor(path, O_WRONLY | O_CREAT | O_EXCL);
+File File::create(const std::string& path, const std::string& shown_as, Access access) {
+  const int descriptor = open_descriptor(path, O_WRONLY | O_CREAT | O_EXCL, access);
   if (descriptor < 0) fail_with_errno("write", shown_as);
+  return {descriptor, shown_as};
+}
+
+File File::in_memory(const std::string& shown_as) {
+  const int descriptor = memfd_create("tjit", MFD_CLOEXEC);
+  if (descriptor < 0) fail_with_errno("make room for", shown_as);
   return {descriptor, shown_as};
 }
 
@@ -70,11 +107,13 @@ File File::open_for_writing(const std::string& path, const std::string& shown_as
   return {descriptor, shown_as};
 }
 
-File::File(File&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)), path_(std::move(other.path_)) {}
+File::File(File&& other) noexcept
+    : descriptor_(std::exchange(other.descriptor_, -1)), path_(std::move(other.path_)), opened_(other.opened_) {}
 
 File& File::operator=(File&& other) noexcept {
   std::swap(descriptor_, other.descriptor_);
   std::swap(path_, other.path_);
+  std::swap(opened_, other.opened_);
   return *this;
 }
 
@@ -82,10 +121,23 @@ File::~File() {
   if (descriptor_ >= 0) close(descriptor_);
 }
 
-std::optional<int64_t> File::size() const {
-  struct stat status {};
-  if (fstat(descriptor_, &status) != 0) fail_with_errno("read", path_);
-  return S_ISREG(status.st_mode) ? std::optional<int64_t>(status.st_size) : std::nullopt;
+std::optional<int64_t> File::size() const { return opened_.bytes >= 0 ? std::optional(opened_.bytes) : std::nullopt; }
+
+File::Stamp File::stamp() const {
+  const struct stat status = status_of(descriptor_, path_);
+  return {S_ISREG(status.st_mode) ? status.st_size : -1, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+}
+
+bool File::is_trusted() const {
+  const struct stat status = status_of(descriptor_, path_);
+  if (status.st_uid != geteuid() && status.st_uid != 0) return false;
+  // Many systems give each user a group of their own, with the same number, and let it write.
+  const bool group_is_private = status.st_gid == getegid() && getegid() == geteuid() && geteuid() != 0;
+  return (status.st_mode & (group_is_private ? S_IWOTH : S_IWOTH | S_IWGRP)) == 0;
+}
+
+void File::require_unchanged() const {
+  if (stamp() != opened_) fail("{} changed during the run", path_);
 }
 
 std::string File::read_all(size_t limit) const {
@@ -105,7 +157,7 @@ std::string File::read_all(size_t limit) const {
 void File::read(int64_t offset, std::span<std::byte> into) const {
   while (!into.empty()) {
     const ssize_t count = pread(descriptor_, into.data(), into.size(), offset);
-    if (count == 0) fail("{} is cut short: it ends after {} bytes", path_, size().value_or(offset));
+    if (count == 0) fail("{} is cut short: it ends after {} bytes", path_, stamp().bytes);
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) fail_with_errno("read", path_);
     into = into.subspan(count);
@@ -131,6 +183,12 @@ void File::write(int64_t offset, std::span<const std::byte> bytes) const {
   }
 }
 
+void File::send_to_standard_output() const {
+  for_each_block(descriptor_, path_, [](std::span<const std::byte> block) {
+    if (std::fwrite(block.data(), block.size(), 1, stdout) != 1) fail_with_errno("write to", "standard output");
+  });
+}
+
 bool File::lock(bool wait) const { return TEMP_FAILURE_RETRY(flock(descriptor_, LOCK_EX | (wait ? 0 : LOCK_NB))) == 0; }
 
 std::string read_file(const std::string& path) { return File::open(path).read_all(); }
@@ -140,10 +198,10 @@ std::optional<std::string> try_read_file(const std::string& path) {
   return file ? std::optional(file->read_all()) : std::nullopt;
 }
 
-void write_file(const std::string& path, std::string_view content) {
+void write_file(const std::string& path, std::string_view content, Access access) {
   const std::string temporary = join_path(folder_of(path), temporary_name());
   try {
-    File::create(temporary, path).write(0, bytes_of_text(content));
+    File::create(temporary, path, access).write(0, bytes_of_text(content));
     if (rename(temporary.c_str(), path.c_str()) != 0) fail_with_errno("write", path);
   } catch (const Error&) {
     unlink(temporary.c_str());
@@ -158,9 +216,10 @@ bool is_folder(const std::string& path) {
   return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-void make_folder(const std::string& path) {
+void make_folder(const std::string& path, Access access) {
   std::error_code code;
-  std::filesystem::create_directories(path, code);
+  const bool is_new = std::filesystem::create_directories(path, code);
+  if (is_new && access == Access::Private) chmod(path.c_str(), S_IRWXU);
   if (code) fail_with(code, "make the folder", path);
 }
 
@@ -187,8 +246,8 @@ std::string join_path(const std::string& folder, std::string_view name) { return
 std::string temporary_name() {
   // Process numbers repeat across containers that share a folder, hence the time.
   static std::atomic<int> count = 0;
-  return fmt::format(".tjit-{}-{:x}-{}", getpid(), std::chrono::system_clock::now().time_since_epoch().count(),
-                     count++);
+  return fmt::format("{}{}-{:x}-{}", kTemporaryPrefix, getpid(),
+                     std::chrono::system_clock::now().time_since_epoch().count(), count++);
 }
 
 }  // namespace tjit

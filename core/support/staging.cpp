@@ -48,7 +48,7 @@ void settle(const std::string& folder, const std::string& staging_name) {
 
 void settle_abandoned(const std::string& folder) {
   for (const std::string& name : list_folder(folder)) {
-    if (!name.starts_with(".tjit-") || !name.ends_with(kSuffix)) continue;
+    if (!name.starts_with(kTemporaryPrefix) || !name.ends_with(kSuffix)) continue;
     const std::optional<File> staging = File::try_open(join_path(folder, name));
     if (staging && staging->lock(false)) settle(folder, name);
   }

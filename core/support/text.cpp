@@ -1,9 +1,10 @@
 #include "core/support/text.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
-#include "core/support/format.hpp"
+#include "core/support/error.hpp"
 
 namespace tjit {
 namespace {
@@ -106,6 +107,21 @@ std::vector<std::string> parts_of(std::string_view text, char separator) {
     text.remove_prefix(std::min(text.size(), part.size() + 1));
   }
   return parts;
+}
+
+int64_t parse_size(const std::string& text, std::string_view what) {
+  constexpr std::string_view kPrefixes = "kmgt";
+  constexpr int kBitsPerPrefix = 10;
+  char* end = nullptr;
+  double bytes = std::strtod(text.c_str(), &end);
+  std::string unit = lower_case(trim(end));
+  if (const size_t power = unit.empty() ? std::string::npos : kPrefixes.find(unit[0]); power != std::string::npos) {
+    bytes = std::ldexp(bytes, kBitsPerPrefix * static_cast<int>(power + 1));
+    unit.erase(0, unit.substr(1) == "ib" ? 2 : 1);
+  }
+  const bool is_size = end != text.c_str() && (unit.empty() || unit == "b") && bytes >= 0 && bytes < 0x1p63;
+  if (!is_size) fail("{} takes a size such as 512M or 1.5G, not '{}'", what, text);
+  return static_cast<int64_t>(bytes);
 }
 
 }  // namespace tjit

@@ -22,5 +22,7 @@ std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
 /// The parts between separators, without the empty ones.
 std::vector<std::string> parts_of(std::string_view text, char separator);
+/// Such as 4096, 64K, 300MB or 1.5GiB, where every unit is a power of 1024. `what` names it in an error.
+int64_t parse_size(const std::string& text, std::string_view what);
 
 }  // namespace tjit

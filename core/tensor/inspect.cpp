@@ -129,12 +129,6 @@ class Summary {
   std::string text_;
 };
 
-/// Wide enough for every 64-bit integer.
-long double exact_value(const Scalar& value) {
-  if (is_float(value.dtype)) return value.as_double();
-  return is_signed(value.dtype) ? static_cast<long double>(value.as_int()) : static_cast<long double>(value.bits);
-}
-
 /// By how much two elements differ beyond the tolerance; not positive if they agree.
 long double excess(const Scalar& actual, const Scalar& expected, Tolerance tolerance) {
   const long double a = exact_value(actual);
@@ -151,6 +145,11 @@ Shape index_of(int64_t position, const Shape& shape) {
 }
 
 }  // namespace
+
+long double exact_value(const Scalar& value) {
+  if (is_float(value.dtype)) return value.as_double();
+  return is_signed(value.dtype) ? static_cast<long double>(value.as_int()) : static_cast<long double>(value.bits);
+}
 
 std::string summary_of(const HostTensor& tensor) {
   if (tensor.type().size() == 0) return "[]";

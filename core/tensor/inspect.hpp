@@ -7,6 +7,9 @@
 
 namespace tjit {
 
+/// In a type that is wide enough for every 64-bit integer.
+long double exact_value(const Scalar& value);
+
 /// The values as NumPy prints them, with no line break at the end. A tensor of more than 1,000 elements shows only the
 /// three at each end of each axis.
 std::string summary_of(const HostTensor& tensor);

@@ -91,7 +91,7 @@ class MemberBytes final : public ByteSource {
 }  // namespace
 
 std::vector<StoredTensor> open_npz(const std::string& path) {
-  zip_t* opened = TJIT_LIBZIP(zip_open)(path.c_str(), ZIP_RDONLY, nullptr);
+  zip_t* opened = TJIT_LIBZIP(zip_open)(system_path(path), ZIP_RDONLY, nullptr);
   if (opened == nullptr) fail("{} is damaged or cut short: it is not a whole .npz file", path);
   const std::shared_ptr<zip_t> archive(opened, Closer());
 

@@ -9,9 +9,10 @@
 namespace tjit {
 namespace {
 
-enum class Format : uint8_t { Folder, Npy, Npz, Safetensors };
+enum class Format : uint8_t { Folder, Npy, Npz, Safetensors, Stream };
 
 Format format_of(const std::string& path) {
+  if (path == kStandardOutput) return Format::Stream;
   const std::string lower = lower_case(path);
   if (lower.ends_with(kNpySuffix) && !is_folder(path)) return Format::Npy;
   if (lower.ends_with(".npz")) return Format::Npz;
@@ -31,14 +32,15 @@ struct Slot {
 struct ResultWriter::State {
   std::string path;
   Format format;
-  Staging staging;
+  std::optional<Staging> staging;  ///< A stream is staged in `file`.
   std::vector<Slot> slots;
   /// Only the file that was last written stays open, since there may be thousands.
   std::optional<File> file;
   std::string open_name;
 
-  explicit State(const std::string& destination)
-      : path(destination), format(format_of(path)), staging(format == Format::Folder ? path : folder_of(path)) {}
+  explicit State(const std::string& destination) : path(destination), format(format_of(path)) {
+    if (format != Format::Stream) staging.emplace(format == Format::Folder ? path : folder_of(path));
+  }
 
   std::string file_name() const { return path.substr(path.rfind('/') + 1); }
   std::string shown_as(const std::string& name) const {
@@ -46,7 +48,7 @@ struct ResultWriter::State {
   }
 
   void start_file(const std::string& name, const std::string& header) {
-    file = File::create(staging.path_of(name), shown_as(name));
+    file = staging ? File::create(staging->path_of(name), shown_as(name)) : File::in_memory(path);
     open_name = name;
     file->write(0, bytes_of_text(header));
   }
@@ -70,7 +72,7 @@ struct ResultWriter::State {
 
   void write(const Slot& slot, const Runs& runs, const HostTensor& tensor) {
     if (open_name != slot.file_name) {
-      file = File::open_for_writing(staging.path_of(slot.file_name), shown_as(slot.file_name));
+      file = File::open_for_writing(staging->path_of(slot.file_name), shown_as(slot.file_name));
       open_name = slot.file_name;
     }
     const HostTensor stored = convert(tensor, slot.type.dtype, slot.name);
@@ -93,7 +95,7 @@ ResultWriter::ResultWriter(const std::string& path, std::vector<NamedType> resul
          results.size());
   }
   state_ = std::make_unique<State>(path);
-  if (state_->format == Format::Safetensors) {
+  if (state_->format == Format::Safetensors || state_->format == Format::Stream) {
     state_->start_safetensors(results);
   } else {
     for (NamedType& result : results) state_->start_npy(std::move(result));
@@ -113,7 +115,8 @@ void ResultWriter::write_slice(size_t result, int axis, int64_t start, const Hos
 }
 
 void ResultWriter::publish() {
-  Staging& staging = state_->staging;
+  if (state_->format == Format::Stream) return state_->file->send_to_standard_output();
+  Staging& staging = *state_->staging;
   std::vector<std::string> names;
   std::vector<ZipMember> members;
   for (const Slot& slot : state_->slots) {

@@ -21,7 +21,7 @@ struct NamedTensor {
 /// Writes a set of tensors to an .npz or .safetensors file, or else to a folder as NAME.npy, where other files are left
 /// alone. Nothing shows until `publish`, and a process killed at any moment leaves all the old tensors or all the new.
 /// A single tensor may also go to an .npy file. A `/` in a name is written as %2F in a folder, and bf16 is written as
-/// f32 except in .safetensors.
+/// f32 except in .safetensors. `kStandardOutput` takes a .safetensors file.
 class ResultWriter {
  public:
   /// Fails at once if `path` cannot be written.

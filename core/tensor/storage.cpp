@@ -4,26 +4,24 @@
 #include <cstring>
 
 #include "core/support/error.hpp"
-#include "core/support/file.hpp"
+#include "core/support/mapped_files.hpp"
 
 namespace tjit {
 namespace {
 
 class FileBytes final : public ByteSource {
  public:
-  FileBytes(File file, int64_t size) : file_(std::move(file)), size_(size) {}
+  explicit FileBytes(File file) : file_(std::make_shared<File>(std::move(file))) {}
 
-  int64_t size() const override { return size_; }
-  void read(int64_t offset, std::span<std::byte> into) override { file_.read(offset, into); }
-  std::shared_ptr<std::byte> map(int64_t offset, int64_t bytes) override {
-    // Touching a mapping past the end of its file would kill the process.
-    if (file_.size() != size_) fail("{} changed while it was being read", file_.path());
-    return file_.map(offset, bytes);
+  int64_t size() const override { return file_->size().value_or(0); }
+  void read(int64_t offset, std::span<std::byte> into) override {
+    file_->read(offset, into);
+    file_->require_unchanged();
   }
+  std::shared_ptr<std::byte> map(int64_t offset, int64_t bytes) override { return map_file(file_, offset, bytes); }
 
  private:
-  File file_;
-  int64_t size_;
+  std::shared_ptr<const File> file_;
 };
 
 class MemoryBytes final : public ByteSource {
@@ -51,8 +49,7 @@ std::shared_ptr<ByteSource> open_bytes(const std::string& path) {
   // One read of a small file costs less than one for each part, and frees its descriptor.
   constexpr int64_t kLargestSmall = 64 << 10;
   File file = File::open(path);
-  const int64_t size = file.size().value_or(0);
-  if (size > kLargestSmall) return std::make_shared<FileBytes>(std::move(file), size);
+  if (file.size() > kLargestSmall) return std::make_shared<FileBytes>(std::move(file));
   return hold_bytes(file.read_all());
 }
 
