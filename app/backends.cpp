@@ -8,6 +8,22 @@
 namespace tjit::app {
 namespace {
 
+bool can_run(Backend& backend) {
+  try {
+    return backend.device_count() > 0;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+std::vector<std::unique_ptr<Backend>> all_backends() {
+  std::vector<std::unique_ptr<Backend>> backends;
+  for (const auto make : {make_cuda_backend, make_omp_backend, make_sync_backend}) backends.push_back(make());
+  return backends;
+}
+
 std::unique_ptr<Backend> backend_named(const std::string& name) {
   std::vector<std::string> names;
   for (std::unique_ptr<Backend>& backend : all_backends()) {
@@ -17,28 +33,12 @@ std::unique_ptr<Backend> backend_named(const std::string& name) {
   fail("there is no backend '{}'; the choices are {}", name, listing(names));
 }
 
-bool can_run(Backend& backend) {
-  try {
-    return backend.device_count() > 0;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
 std::unique_ptr<Backend> default_backend(const std::string& architecture) {
   if (!architecture.empty()) return backend_named(architecture.starts_with("sm_") ? "cuda" : "omp");
   for (std::unique_ptr<Backend>& backend : all_backends()) {
     if (can_run(*backend)) return std::move(backend);
   }
   bug("no backend can run");
-}
-
-}  // namespace
-
-std::vector<std::unique_ptr<Backend>> all_backends() {
-  std::vector<std::unique_ptr<Backend>> backends;
-  for (const auto make : {make_cuda_backend, make_omp_backend, make_sync_backend}) backends.push_back(make());
-  return backends;
 }
 
 std::unique_ptr<Backend> choose_backend(const Options& options) {

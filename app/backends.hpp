@@ -11,6 +11,10 @@ namespace tjit::app {
 
 /// In order of preference.
 std::vector<std::unique_ptr<Backend>> all_backends();
+/// An unknown name is the user's error.
+std::unique_ptr<Backend> backend_named(const std::string& name);
+/// The one for an architecture, or if that is empty, the first that has a device.
+std::unique_ptr<Backend> default_backend(const std::string& architecture);
 
 /// The one that `--backend` names, whether or not it can run. With no name, the first that can, which is reported.
 std::unique_ptr<Backend> choose_backend(const Options& options);

@@ -1,125 +1,103 @@
-#include <algorithm>
+#include <deque>
+#include <utility>
 
 #include "app/backends.hpp"
+#include "app/bench_report.hpp"
 #include "app/job.hpp"
 #include "app/output.hpp"
 #include "app/profile.hpp"
 #include "core/runtime/cluster.hpp"
+#include "core/support/joined.hpp"
 #include "core/support/text.hpp"
 
 namespace tjit::app {
 namespace {
 
-constexpr double kWarmUpMilliseconds = 50;
-constexpr double kTimedMilliseconds = 500;
-/// A wait costs a GPU more than a small step does, so there a run is this long a batch of steps with one wait.
-constexpr double kBatchMilliseconds = 4;
-constexpr int64_t kFewestRuns = 3;
-constexpr int64_t kMostRuns = 1'000'000;
+constexpr size_t kMostSweepPoints = 100'000;
 
-/// One value of `--sweep`.
-struct Setting {
-  std::string name;
-  std::string value;
-};
-
-std::vector<std::optional<Setting>> parse_sweep(const std::string& sweep) {
-  if (sweep.empty()) return {std::nullopt};
-  const size_t equals = sweep.find('=');
-  std::vector<std::optional<Setting>> settings;
-  for (std::string& value : parts_of(sweep.substr(equals + 1), ','))
-    settings.emplace_back(Setting{sweep.substr(0, equals), std::move(value)});
-  if (equals == std::string::npos || settings.empty()) fail("--sweep takes NAME=A,B,C, not '{}'", sweep);
-  return settings;
-}
-
-Tree as_number(const std::string& text) {
-  const bool is_integer = text.find_first_not_of("+-0123456789") == std::string::npos;
-  return is_integer ? Tree(std::strtoll(text.c_str(), nullptr, 10)) : Tree(std::strtod(text.c_str(), nullptr));
-}
-
-/// The sorted times of one step of every chosen routine, one from each run. Faults are not looked for, since so many
-/// steps may carry `step` past the end of a window, where it is only clamped.
-std::vector<double> time_runs(LinkedPlan& linked, const std::vector<RoutineRun>& turns, int64_t runs) {
-  int64_t batch = 1;
-  const auto run_once = [&] {
-    const Stopwatch stopwatch;
-    for (int64_t step = 0; step < batch; ++step) {
-      for (const RoutineRun& turn : turns) linked.step(turn.routine);
+/// Every combination of the sweeps' values, with the last sweep's changing fastest.
+std::vector<std::vector<Setting>> sweep_points(const std::vector<std::string>& sweeps) {
+  std::vector<std::vector<Setting>> points(1);
+  for (const std::string& sweep : sweeps) {
+    const size_t equals = sweep.find('=');
+    const std::vector<std::string> values = parts_of(sweep.substr(equals + 1), ',');
+    if (equals == std::string::npos || values.empty()) fail("--sweep takes NAME=A,B,C, not '{}'", sweep);
+    if (points.size() * values.size() > kMostSweepPoints) fail("a sweep may have {} points at most", kMostSweepPoints);
+    for (const std::vector<Setting>& point : std::exchange(points, {})) {
+      for (const std::string& value : values)
+        points.push_back(joined(point, {{std::string(trim(sweep.substr(0, equals))), std::string(trim(value))}}));
     }
-    linked.synchronize();
-    return stopwatch.milliseconds() / static_cast<double>(batch);
-  };
-  const auto any_rank = [](bool wants_more) { return cluster::largest(wants_more ? 1 : 0) != 0; };
-
-  const bool is_host = linked.replicas().front().root().device().properties().is_host;
-  Stopwatch stopwatch;
-  for (bool is_short = !is_host; is_short || any_rank(stopwatch.milliseconds() < kWarmUpMilliseconds);) {
-    const double step = run_once();
-    is_short = !is_host && any_rank(step * static_cast<double>(batch) < kBatchMilliseconds);
-    if (is_short) batch *= 2;
   }
-  stopwatch.restart();
-  std::vector<double> times;
-  const int64_t fewest = runs > 0 ? runs : kFewestRuns;
-  const int64_t most = runs > 0 ? runs : kMostRuns;
-  while (std::ssize(times) < most &&
-         any_rank(std::ssize(times) < fewest || stopwatch.milliseconds() < kTimedMilliseconds)) {
-    times.push_back(run_once());
-  }
-  std::ranges::sort(times);
-  return times;
+  return points;
 }
 
-void bench(const Options& options, const std::optional<Setting>& setting) {
-  Job job(options);
-  const std::vector<RoutineRun>& turns = job.graph().runs;
-  Execution& execution = job.link(job.graph().program, kMostRuns);
-  size_t launches = 0;
-  for (const RoutineRun& turn : turns) {
-    execution.run({turn.routine, 1});
-    launches += execution.linked().plan().routines[turn.routine].launches.size();
-  }
-  if (!options.out.empty() && cluster::rank() == 0) write_tensors(options.out, execution.results());
-  const std::vector<double> times = time_runs(execution.linked(), turns, options.runs);
-  const Profile profile = options.profile ? Profile(execution.linked(), turns, std::ssize(times)) : Profile();
-  job.end_stage("run");
+/// Links the job and takes its first step, which is the one whose results `out` gets, unless it is empty.
+Contestant prepare(Job& job, const std::string& out) {
+  Execution& execution = job.link(job.graph().program, kMostTimedRuns);
+  for (const RoutineRun& turn : job.graph().runs) execution.run({turn.routine, 1});
+  if (!out.empty() && cluster::rank() == 0) write_tensors(out, execution.results());
+  return {execution.linked(), job.graph().runs};
+}
 
-  const double median = median_of(times);
-  if (options.format == "text") {
-    print_line(fmt::format("{} ({}){}: median {:.4g} ms, min {:.4g} ms, {} runs, {} kernels, compiled in {:.0f} ms",
-                           job.backend().name(), job.target().name,
-                           setting ? fmt::format(" {}={}", setting->name, setting->value) : "", median, times.front(),
-                           times.size(), launches, job.compile_milliseconds()));
-    if (options.profile) print_line(profile.table());
-  } else {
-    Tree report = Tree::record({{"backend", job.backend().name()},
-                                {"architecture", job.target().name},
-                                {"median_ms", median},
-                                {"min_ms", times.front()},
-                                {"max_ms", times.back()},
-                                {"runs", times.size()},
-                                {"compile_ms", job.compile_milliseconds()},
-                                {"link_ms", job.link_milliseconds()},
-                                {"kernels", launches}});
-    if (setting) report.add("sweep", Tree::record({{"name", setting->name}, {"value", as_number(setting->value)}}));
-    if (options.profile) report.add("profile", profile.describe());
+size_t launches_in(const Contestant& contestant) {
+  size_t launches = 0;
+  for (const RoutineRun& turn : contestant.turns)
+    launches += contestant.linked.plan().routines[turn.routine].launches.size();
+  return launches;
+}
+
+void report(const Options& options, const Measurement& measurement, const Contestant& contestant, bool is_first) {
+  std::optional<Profile> profile;
+  if (options.profile) profile.emplace(contestant.linked, contestant.turns, measurement.timing.milliseconds.count);
+  if (options.format == "json" || options.format == "sexp") {
     constexpr size_t kOneLine = 1 << 30;
-    print_line(render("bench", report, options.format, kOneLine));
+    Tree record = describe(measurement);
+    if (profile) record.add("profile", profile->describe());
+    print_line(render("bench", record, options.format, kOneLine));
+  } else {
+    print_line(spell(measurement, options.format, is_first));
+    if (profile) (options.format == "text" ? print_line : note)(profile->table());
   }
   flush_output();
-  job.finish();
+  // The debug document must stand alone to be parsed.
+  if (measurement.timing.noise && options.debug != "-")
+    warn(fmt::format("the machine is noisy: for {}, {}", measurement.title(), *measurement.timing.noise));
+}
+
+/// Times every backend at one point of the sweeps.
+void bench(Options options, const std::vector<Setting>& settings, bool is_first, bool is_last) {
+  for (const auto& [name, value] : settings) options.load.settings.push_back(name + "=" + value);
+  const std::vector<Options> variants = for_each_backend(options);
+  std::deque<Job> jobs;
+  std::vector<Contestant> contestants;
+  for (const Options& each : variants)
+    contestants.push_back(prepare(jobs.emplace_back(each), is_last && &each == &variants.back() ? options.out : ""));
+
+  const std::vector<Timing> timings = time_interleaved(contestants, options.runs);
+  for (size_t index = 0; index < jobs.size(); ++index) {
+    Job& job = jobs[index];
+    const Measurement measurement{.backend = std::string(job.backend().name()),
+                                  .architecture = job.target().name,
+                                  .settings = settings,
+                                  .baseline = std::string(jobs.size() > 1 ? jobs.front().backend().name() : ""),
+                                  .timing = timings[index],
+                                  .transfers = time_transfers(contestants[index]),
+                                  .compile_milliseconds = job.compile_milliseconds(),
+                                  .link_milliseconds = job.link_milliseconds(),
+                                  .kernels = launches_in(contestants[index])};
+    report(options, measurement, contestants[index], is_first && index == 0);
+    job.end_stage("run");
+    job.unlink();
+  }
+  for (Job& job : jobs) job.finish();
 }
 
 }  // namespace
 
 ExitStatus bench_command(const Options& options) {
-  for (const std::optional<Setting>& setting : parse_sweep(options.sweep)) {
-    for (Options& each : for_each_backend(options)) {
-      if (setting) each.load.settings.push_back(setting->name + "=" + setting->value);
-      bench(each, setting);
-    }
-  }
+  const std::vector<std::vector<Setting>> points = sweep_points(options.sweeps);
+  for (const std::vector<Setting>& point : points)
+    bench(options, point, &point == &points.front(), &point == &points.back());
   return ExitStatus::Success;
 }
 

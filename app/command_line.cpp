@@ -2,10 +2,11 @@
 
 #include <CLI/CLI.hpp>
 #include <array>
-#include <cmath>
 
+#include "app/manual.hpp"
 #include "app/options.hpp"
 #include "app/output.hpp"
+#include "core/support/joined.hpp"
 #include "core/support/text.hpp"
 
 namespace tjit::app {
@@ -13,22 +14,6 @@ namespace {
 
 constexpr int kMostThreads = 1024;
 constexpr int kMostStreams = 64;
-
-/// Such as 4096, 64K, 300MB or 1.5GiB. Every unit is a power of 1024.
-int64_t parse_size(const std::string& text) {
-  constexpr std::string_view kPrefixes = "kmgt";
-  constexpr int kBitsPerPrefix = 10;
-  char* end = nullptr;
-  double bytes = std::strtod(text.c_str(), &end);
-  std::string unit = lower_case(trim(end));
-  if (const size_t power = unit.empty() ? std::string::npos : kPrefixes.find(unit[0]); power != std::string::npos) {
-    bytes = std::ldexp(bytes, kBitsPerPrefix * static_cast<int>(power + 1));
-    unit.erase(0, unit.substr(1) == "ib" ? 2 : 1);
-  }
-  const bool is_size = end != text.c_str() && (unit.empty() || unit == "b") && bytes >= 0 && bytes < 0x1p63;
-  if (!is_size) fail("--memory-limit takes a size such as 512M or 1.5G, not '{}'", text);
-  return static_cast<int64_t>(bytes);
-}
 
 /// Shows a flag with the form of its value, and leaves the rest to its description.
 class PlainFormatter final : public CLI::Formatter {
@@ -47,12 +32,12 @@ class Flags {
   Flags(CLI::App& command, Options& options) : command_(command), options_(options) {}
 
   Flags& graph() {
-    command_.add_option("GRAPH", options_.graph, "A graph file, an .onnx model, or a folder from 'tjit compile'")
+    command_.add_option("GRAPH", options_.graph, "A graph file, an .onnx model, a folder from 'tjit compile', or -")
         ->required();
     group_ = "The graph";
     LoadOptions& load = options_.load;
     repeated("-i,--input", load.inputs, "NAME=FILE",
-             "A value from a file; or NAME=NUMBER; or a FILE or folder of many");
+             "A value from a file; or NAME=NUMBER; or a FILE or folder of many. FILE may be -");
     repeated("--set", load.settings, "NAME=NUMBER", "A param or a dimension");
     repeated("--output", load.outputs, "NAME", "Compute this name in place of the outputs");
     repeated("--routine", load.routines, "NAME[:STEPS]", "Run this routine; repeat it to run several in order");
@@ -64,6 +49,34 @@ class Flags {
 
   Flags& model() {
     command_.add_option("MODEL", options_.graph, "An ONNX file")->required();
+    return *this;
+  }
+
+  Flags& files() {
+    command_.add_option("FILE", options_.files, "An .npy, .npz or .safetensors file, a folder of .npy files, or -")
+        ->required();
+    group_ = "Results";
+    repeated("--key", options_.keys, "NAME", "Only this tensor, with its values");
+    return *this;
+  }
+
+  Flags& topic(const std::string& name, const std::string& help, const std::vector<std::string>& choices = {}) {
+    CLI::Option* const option = command_.add_option(name, options_.topic, help);
+    if (!choices.empty()) option->check(CLI::IsMember(choices))->option_text(fmt::to_string(fmt::join(choices, "|")));
+    return *this;
+  }
+
+  Flags& clearing() {
+    command_.add_flag_callback(
+        "--clear", [&topic = options_.topic] { topic = "clear"; }, "The same as 'clear'");
+    return topic("ACTION", "Remove every entry", {"clear"});
+  }
+
+  Flags& measuring() {
+    group_ = "Running";
+    command_.add_flag("--measure", options_.measure, "Also measure bandwidth and peak rate")->group(group_);
+    repeated("--backend", options_.backends, "NAME", "Only this backend's devices");
+    threads();
     return *this;
   }
 
@@ -81,12 +94,13 @@ class Flags {
 
   Flags& machine() {
     group_ = "Running";
-    count("--threads", options_.threads, "By default, the cores that the process may use", 1, kMostThreads);
+    threads();
     count("--streams", options_.streams, "Queues for each replica, or 'auto'", 0, kMostStreams)
         ->transform([](const std::string& text) { return text == "auto" ? "0" : text; });
     command_
         .add_option_function<std::string>(
-            "--memory-limit", [&limit = options_.memory_limit](const std::string& text) { limit = parse_size(text); },
+            "--memory-limit",
+            [&limit = options_.memory_limit](const std::string& text) { limit = parse_size(text, "--memory-limit"); },
             "Refuse a run that needs more on a device")
         ->option_text("SIZE")
         ->group(group_);
@@ -129,14 +143,14 @@ class Flags {
   Flags& timing() {
     group_ = "Running";
     count("--runs", options_.runs, "Timed runs; by default enough for half a second", 1, INT_MAX);
-    value("--sweep", options_.sweep, "NAME=A,B,C", "Time each value of a param or a dimension");
+    repeated("--sweep", options_.sweeps, "NAME=A,B,C", "Time each value of a param or a dimension");
     command_.add_flag("--profile", options_.profile, "Also time each kernel")->group(group_);
     return *this;
   }
 
-  Flags& format(const std::string& help = "How to print") {
+  Flags& format(const std::string& help = "How to print", const std::vector<std::string>& further = {}) {
     group_ = "Results";
-    choice("--format", options_.format, {"text", "sexp", "json"}, help);
+    choice("--format", options_.format, joined<std::string>({"text", "sexp", "json"}, further), help);
     command_
         .add_flag_callback(
             "--json", [&format = options_.format] { format = "json"; }, "Short for --format=json")
@@ -145,6 +159,10 @@ class Flags {
   }
 
  private:
+  void threads() {
+    count("--threads", options_.threads, "By default, the cores that the process may use", 1, kMostThreads);
+  }
+
   template <class Value>
   CLI::Option* value(const std::string& name, Value& into, const std::string& form, const std::string& help) {
     return command_.add_option(name, into, help)->option_text(form)->group(group_)->take_last();
@@ -179,10 +197,10 @@ struct CommandInfo {
   const char* examples;
 };
 
-constexpr const char* kOutHelp = "Write the outputs and states to a folder, an .npz or a .safetensors file";
+constexpr const char* kOutHelp = "Write the outputs and states to a folder, an .npz or a .safetensors file, or -";
 constexpr const char* kDebugFormatHelp = "How to print --debug";
 
-constexpr std::array<CommandInfo, 7> kCommands{{
+constexpr auto kCommands = std::to_array<CommandInfo>({
     {"run", "Compile a graph and run it", run_command,
      [](Flags& flags) {
        flags.graph().code().machine().out(kOutHelp).long_runs().expectations().format(kDebugFormatHelp);
@@ -190,11 +208,19 @@ constexpr std::array<CommandInfo, 7> kCommands{{
      "  tjit run model.toml -i x=batch.npy --out results\n"
      "  tjit run train.toml --steps 1000 --log-every 100 --save-every 200 --out checkpoint\n"
      "  tjit run train.toml --steps 1000 --input checkpoint --out checkpoint\n"
-     "  tjit run score.toml -i x=huge.npy --chunk rows=4096 --out scores"},
+     "  tjit run score.toml -i x=huge.npy --chunk rows=4096 --out scores\n"
+     "  tjit run encode.toml -i x=batch.npy --out - | tjit run decode.toml --input -"},
     {"bench", "Time a graph's steps", bench_command,
-     [](Flags& flags) { flags.graph().code().machine().timing().out("Write the results of the first step").format(); },
+     [](Flags& flags) {
+       flags.graph()
+           .code()
+           .machine()
+           .timing()
+           .out("Write the results of the first step")
+           .format("How to print", {"csv", "markdown"});
+     },
      "  tjit bench model.toml --random\n"
-     "  tjit bench model.toml --random --backend sync,omp --sweep batch=1,8,64 --json"},
+     "  tjit bench model.toml --random --backend sync,omp --sweep batch=1,8,64 --format csv"},
     {"check", "Print every name with its type, without compiling", check_command,
      [](Flags& flags) { flags.graph().format(); }, "  tjit check model.toml --set batch=8"},
     {"verify", "Compare a backend with the reference interpreter", verify_command,
@@ -207,53 +233,111 @@ constexpr std::array<CommandInfo, 7> kCommands{{
     {"import", "Write an ONNX model as a graph file and its weights", import_command,
      [](Flags& flags) { flags.model().out("The folder to write", true); },
      "  tjit import model.onnx --out model && tjit run model/graph.toml -i x=batch.npy"},
-    {"devices", "List every backend and device", devices_command, [](Flags& flags) { flags.format(); },
-     "  tjit devices --json"},
-}};
+    {"devices", "List every backend and device, and prove each with a kernel", devices_command,
+     [](Flags& flags) { flags.measuring().format(); },
+     "  tjit devices --measure\n"
+     "  tjit devices --backend cuda --json"},
+    {"show", "Summarise the tensors in a file", show_command, [](Flags& flags) { flags.files().format(); },
+     "  tjit show results/y.npy\n"
+     "  tjit show model.safetensors --key wte.weight"},
+    {"cache", "Show or clear the kernel cache", cache_command, [](Flags& flags) { flags.clearing().format(); },
+     "  tjit cache\n"
+     "  tjit cache clear"},
+    {"help", "Describe a built-in function or a command", help_command,
+     [](Flags& flags) {
+       flags.topic("TOPIC", "A function; a command; 'functions' for all; or 'man' for the man page");
+     },
+     "  tjit help softmax\n"
+     "  tjit help functions\n"
+     "  tjit help man | man -l -"},
+    {"completion", "Print a shell's completion script", completion_command,
+     [](Flags& flags) {
+       flags.topic("SHELL", "By default, the one that $SHELL names", {"bash", "zsh", "fish"});
+     },
+     "  tjit completion bash >~/.local/share/bash-completion/completions/tjit\n"
+     "  tjit completion fish | source"},
+});
 
 constexpr const char* kFooter = R"(Examples:
   tjit run model.toml -i x=batch.npy --out results
   tjit check model.toml
   tjit bench model.toml --random --backend omp
   tjit run --help
+  tjit help softmax
 
 Exit status: 0 success; 1 a comparison failed; 2 bad usage, graph or input; 3 the machine cannot do it; 70 a bug.)";
 
-}  // namespace
-
-std::optional<Options> parse_command_line(int argc, char** argv) {
+/// Declaring flags takes time, so only the command that is named gets any.
+std::unique_ptr<CLI::App> make_parser(std::string_view chosen, Options& options) {
   constexpr size_t kHelpColumn = 34;
-  CLI::App app("A compiler for tensor graphs: NumPy expressions in, fused CPU or GPU code out.", "tjit");
-  app.set_version_flag("--version", "tjit " TJIT_VERSION)->description("Print the version and exit");
-  app.footer(kFooter)->require_subcommand(1)->formatter(std::make_shared<PlainFormatter>());
-  app.get_formatter()->column_width(kHelpColumn);
-
-  Options options;
-  const std::string first = argc > 1 ? argv[1] : "-";
-  std::vector<std::string> names;
+  auto app = std::make_unique<CLI::App>(kPurpose, "tjit");
+  app->set_version_flag("--version", "tjit " TJIT_VERSION)->description("Print the version and exit");
+  app->footer(kFooter)->require_subcommand(1)->formatter(std::make_shared<PlainFormatter>());
+  app->get_formatter()->column_width(kHelpColumn);
   for (const CommandInfo& info : kCommands) {
-    names.emplace_back(info.name);
-    CLI::App& command = *app.add_subcommand(info.name, info.summary);
-    // Declaring flags takes time, so only the chosen command gets any.
-    if (first != info.name) continue;
+    CLI::App& command = *app->add_subcommand(info.name, info.summary);
+    if (chosen != info.name) continue;
     Flags flags(*command.footer(std::string("Examples:\n") + info.examples), options);
     info.add_flags(flags);
     options.command = info.command;
   }
+  return app;
+}
+
+ArgumentHelp describe(const CLI::Option& option) {
+  ArgumentHelp help{.form = option.get_option_text(), .summary = option.get_description()};
+  if (option.get_positional()) help.names.push_back(option.get_name());
+  for (const std::string& name : option.get_snames()) help.names.push_back("-" + name);
+  for (const std::string& name : option.get_lnames()) help.names.push_back("--" + name);
+  return help;
+}
+
+}  // namespace
+
+std::vector<std::string> command_names() {
+  std::vector<std::string> names;
+  for (const CommandInfo& info : kCommands) names.emplace_back(info.name);
+  return names;
+}
+
+std::string usage_of(const std::string& command) {
+  Options unused;
+  const std::unique_ptr<CLI::App> app = make_parser(command, unused);
+  return std::string(trim(command.empty() ? app->help() : app->get_subcommand(command)->help("tjit")));
+}
+
+std::vector<CommandHelp> describe_commands() {
+  std::vector<CommandHelp> commands;
+  for (const CommandInfo& info : kCommands) {
+    Options unused;
+    const std::unique_ptr<CLI::App> app = make_parser(info.name, unused);
+    CommandHelp help{.name = info.name, .summary = info.summary, .examples = info.examples};
+    for (const CLI::Option* option : app->get_subcommand(info.name)->get_options()) {
+      (option->get_positional() ? help.operands : help.flags).push_back(describe(*option));
+    }
+    commands.push_back(std::move(help));
+  }
+  return commands;
+}
+
+std::optional<Options> parse_command_line(int argc, char** argv) {
+  Options options;
+  const std::string first = argc > 1 ? argv[1] : "-";
+  const std::unique_ptr<CLI::App> app = make_parser(first, options);
   if (options.command == nullptr && !first.starts_with('-')) {
-    fail("there is no command '{}'{}", first, suggestion_or_choices(first, names));
+    fail("there is no command '{}'{}", first, suggestion_or_choices(first, command_names()));
   }
 
   try {
-    app.parse(argc, argv);
+    app->parse(argc, argv);
   } catch (const CLI::CallForVersion& version) {
     print_line(version.what());
     return std::nullopt;
   } catch (const CLI::CallForHelp&) {
-    print_line(trim(app.help()));
+    print_line(trim(app->help()));
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
-    if (options.command == nullptr) fail("the first argument must be a command\n\n{}", trim(app.help()));
+    if (options.command == nullptr) fail("the first argument must be a command\n\n{}", trim(app->help()));
     fail("{}; see 'tjit {} --help'", error.what(), first);
   }
   if (options.command == nullptr) fail("the first argument must be a command; see 'tjit --help'");

@@ -6,7 +6,8 @@
 
 #include "core/plan/describe.hpp"
 #include "core/plan/serialise.hpp"
-#include "core/support/file.hpp"
+#include "core/support/joined.hpp"
+#include "core/support/staging.hpp"
 #include "core/support/text.hpp"
 
 namespace tjit::app {
@@ -31,14 +32,16 @@ class Manifest {
 
   std::vector<std::string>& all(const std::string& key) { return values_[key]; }
 
+  std::string text(const std::string& key) { return all(key).empty() ? "" : all(key).back(); }
+
   /// Nothing if the key is absent.
   template <class Number>
   std::optional<Number> number(const std::string& key) {
     if (all(key).empty()) return std::nullopt;
-    const std::string& text = all(key).back();
+    const std::string digits = text(key);
     Number value = 0;
-    const bool is_number = std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc();
-    if (!is_number || value < 0) fail("{} is damaged: its {} is '{}'", path_, key, text);
+    const bool is_number = std::from_chars(digits.data(), digits.data() + digits.size(), value).ec == std::errc();
+    if (!is_number || value < 0) fail("{} is damaged: its {} is '{}'", path_, key, digits);
     return value;
   }
 
@@ -54,9 +57,11 @@ std::string manifest_text(const Options& options, const Job& job) {
   add("version", TJIT_VERSION);
   add("backend", job.backend().name());
   add("target", job.target().name);
+  add("program", plan::fingerprint(job.graph().program));
   add("replicas", options.load.replicas);
   if (options.optimisation) add("opt", *options.optimisation);
   if (options.precision) add("precision", *options.precision);
+  if (options.load.random) add("random", 1);
   if (options.load.steps) add("steps", *options.load.steps);
   for (const std::string& setting : options.load.settings) add("set", setting);
   for (const std::string& output : options.load.outputs) add("output", output);
@@ -64,97 +69,104 @@ std::string manifest_text(const Options& options, const Job& job) {
   return text;
 }
 
+/// Refuses to replace a file that `tjit compile` did not write, and gives the ones that it did.
+std::vector<std::string> earlier_files(const std::string& folder, const std::vector<std::string>& names) {
+  std::vector<std::string> earlier;
+  const bool was_compiled = path_exists(join_path(folder, kManifest));
+  for (const std::string& name : list_folder(folder)) {
+    if (was_compiled && (name.starts_with(kModulePrefix) || name == kValues)) earlier.push_back(name);
+    if (!was_compiled && (std::ranges::count(names, name) > 0 || name == kValues))
+      fail("compiling would replace {}; choose another --out", join_path(folder, name));
+  }
+  return earlier;
+}
+
+CompiledFolder read_folder(const std::string& path, Manifest& manifest) {
+  CompiledFolder folder{.path = path,
+                        .format = manifest.number<int>("format").value_or(0),
+                        .backend = manifest.text("backend"),
+                        .target = manifest.text("target"),
+                        .fingerprint = manifest.text("program")};
+  if (folder.format > plan::kFormatVersion)
+    fail("{} has format {}, and this tjit reads formats up to {}", path, folder.format, plan::kFormatVersion);
+  folder.load = {.settings = manifest.all("set"),
+                 .outputs = manifest.all("output"),
+                 .routines = manifest.all("routine"),
+                 .steps = manifest.number<int64_t>("steps"),
+                 .replicas = std::clamp(manifest.number<int>("replicas").value_or(1), 1, kMostReplicas),
+                 .random = !manifest.all("random").empty(),
+                 .sources_optional = true};
+  if (const std::string values = join_path(path, kValues); path_exists(values)) folder.load.inputs = {values};
+  return folder;
+}
+
 }  // namespace
 
 void write_compiled_folder(const Options& options, const Job& job, const plan::Plan& plan) {
   const Program& program = job.graph().program;
-  const auto path_of = [&](std::string_view name) { return join_path(options.out, name); };
-  // Everything is read before anything is written, as the folder may be the one being compiled.
+  Staging staging(options.out);
+  std::vector<std::string> names;
+  const auto add = [&](std::string_view name, std::string_view content) {
+    File::create(staging.path_of(name), join_path(options.out, name)).write(0, bytes_of_text(content));
+    names.emplace_back(name);
+  };
+  add(kManifest, manifest_text(options, job));
+  add(kSource, job.graph().text);
+  add(kPlan, plan::serialise(plan, meaning_of(program, job.generate_options(0))));
+  add(kReadablePlan, to_sexp("plan", plan::describe(plan)) + '\n');
+  for (size_t index = 0; index < plan.modules.size(); ++index) {
+    add(fmt::format("{}{}{}", kModulePrefix, index, job.toolchain().source_extension()), plan.modules[index].source);
+    add(fmt::format("{}{}{}", kModulePrefix, index, job.toolchain().binary_extension()), plan.modules[index].binary);
+  }
+  const std::vector<std::string> earlier = earlier_files(options.out, names);
+
   std::vector<NamedTensor> values;
   for (const Variable& variable : program.variables) {
     if (variable.load && !variable.name.empty()) values.push_back({variable.name, variable.load()});
   }
-
-  const bool was_compiled = path_exists(path_of(kManifest));
-  for (const std::string_view name : {kSource, kValues, kPlan, kReadablePlan}) {
-    if (!was_compiled && path_exists(path_of(name)))
-      fail("compiling would replace {}; choose another --out", path_of(name));
+  if (!values.empty()) write_tensors(staging.path_of(names.emplace_back(kValues)), values);
+  staging.publish(names);
+  for (const std::string& name : earlier) {
+    if (std::ranges::count(names, name) == 0) remove_tree(join_path(options.out, name));
   }
-  make_folder(options.out);
-  for (const std::string& name : list_folder(options.out)) {
-    if (was_compiled && name.starts_with(kModulePrefix)) remove_tree(path_of(name));
-  }
-  write_file(path_of(kManifest), manifest_text(options, job));
-  write_file(path_of(kSource), job.graph().text);
-  values.empty() ? remove_tree(path_of(kValues)) : write_tensors(path_of(kValues), values);
-  for (size_t index = 0; index < plan.modules.size(); ++index) {
-    const std::string stem = path_of(fmt::format("{}{}", kModulePrefix, index));
-    write_file(stem + std::string(job.toolchain().source_extension()), plan.modules[index].source);
-    write_file(stem + std::string(job.toolchain().binary_extension()), plan.modules[index].binary);
-  }
-  write_file(path_of(kReadablePlan), to_sexp("plan", plan::describe(plan)) + '\n');
-  write_file(path_of(kPlan), plan::serialise(plan, meaning_of(program, job.generate_options(0))));
 }
 
 Options with_compiled_folder(Options options) {
   if (options.graph.empty() || !is_folder(options.graph)) return options;
-  const std::string folder = options.graph;
-  const std::string manifest_path = join_path(folder, kManifest);
-  if (!path_exists(manifest_path)) fail("{} is a folder, and 'tjit compile' did not write it", folder);
+  const std::string manifest_path = join_path(options.graph, kManifest);
+  if (!path_exists(manifest_path)) fail("{} is a folder, and 'tjit compile' did not write it", options.graph);
   Manifest manifest(manifest_path);
-  if (const int format = manifest.number<int>("format").value_or(0); format > plan::kFormatVersion) {
-    fail("{} has format {}, and this tjit reads formats up to {}", folder, format, plan::kFormatVersion);
-  }
+  const CompiledFolder& folder = options.compiled_folder.emplace(read_folder(options.graph, manifest));
 
-  options.compiled_folder = folder;
-  options.graph = join_path(folder, kSource);
+  options.graph = join_path(folder.path, kSource);
   LoadOptions& load = options.load;
-  if (const std::string values = join_path(folder, kValues); path_exists(values)) {
-    load.inputs.insert(load.inputs.begin(), values);
-  }
-  load.settings.insert(load.settings.begin(), manifest.all("set").begin(), manifest.all("set").end());
-  if (load.outputs.empty()) load.outputs = manifest.all("output");
-  options.compiled_routines = manifest.all("routine");
-  if (load.routines.empty()) load.routines = options.compiled_routines;
-  if (!load.steps) load.steps = manifest.number<int64_t>("steps");
-  if (load.replicas == 1) load.replicas = std::clamp(manifest.number<int>("replicas").value_or(1), 1, kMostReplicas);
-  if (options.backends.empty()) options.backends = manifest.all("backend");
+  load.inputs = joined(folder.load.inputs, load.inputs);
+  load.settings = joined(folder.load.settings, load.settings);
+  if (load.outputs.empty()) load.outputs = folder.load.outputs;
+  if (load.routines.empty()) load.routines = folder.load.routines;
+  if (!load.steps) load.steps = folder.load.steps;
+  if (load.replicas == 1) load.replicas = folder.load.replicas;
+  if (options.backends.empty() && options.architecture.empty()) options.backends = manifest.all("backend");
   if (!options.optimisation) options.optimisation = manifest.number<int>("opt");
-  if (!options.precision && !manifest.all("precision").empty()) options.precision = manifest.all("precision").back();
+  if (!options.precision && !manifest.all("precision").empty()) options.precision = manifest.text("precision");
   return options;
 }
 
-LoadedGraph with_compiled_routines(const Options& options, LoadedGraph chosen) {
-  if (options.compiled_folder.empty() || options.load.routines == options.compiled_routines || chosen.chunking)
-    return chosen;
-  Options as_compiled = options;
-  as_compiled.load.routines = options.compiled_routines;
-  as_compiled.load.sources_optional = true;
-  Program program = load(as_compiled).program;
-
-  std::vector<RoutineRun> runs;
-  for (const auto& [index, steps] : chosen.runs) {
-    const auto found = std::ranges::find(program.routines, chosen.program.routines[index].name, &Routine::name);
-    if (found == program.routines.end()) return chosen;
-    runs.push_back({static_cast<int>(found - program.routines.begin()), steps});
+std::variant<plan::Plan, std::string> read_compiled_plan(const CompiledFolder& folder, const Program& program,
+                                                         const GenerateOptions& options) {
+  if (folder.format != plan::kFormatVersion)
+    return fmt::format("has format {}, and this tjit's is {}", folder.format, plan::kFormatVersion);
+  // The plan computes every `init`, even one whose value is given now.
+  Program planned = program;
+  for (Variable& variable : planned.variables) {
+    if (variable.init) variable.load = nullptr;
   }
-  // What still has no source is read only by the routines that will not run.
-  for (Variable& variable : program.variables) {
-    if (variable.load || variable.init || variable.role == Variable::Role::Replica) continue;
-    if (variable.role == Variable::Role::State) return chosen;
-    variable.load = [type = program.graph.type(variable.node)] { return HostTensor(type); };
-  }
-  chosen.program = std::move(program);
-  chosen.runs = std::move(runs);
-  return chosen;
-}
-
-std::optional<plan::Plan> read_compiled_plan(const std::string& folder, const Program& program,
-                                             const GenerateOptions& options) {
-  std::optional<plan::Plan> plan =
-      plan::deserialise(try_read_file(join_path(folder, kPlan)).value_or(""), meaning_of(program, options));
-  if (plan) plan->origins = program.graph.origins();
-  return plan;
+  const std::string bytes = try_read_file(join_path(folder.path, kPlan)).value_or("");
+  std::optional<plan::Plan> plan = plan::deserialise(bytes, meaning_of(planned, options));
+  if (!plan && plan::fingerprint(planned) != folder.fingerprint) return "was compiled for other shapes or settings";
+  if (!plan) return fmt::format("was compiled with other flags, or its {} is damaged", kPlan);
+  plan->origins = program.graph.origins();
+  return std::move(*plan);
 }
 
 }  // namespace tjit::app

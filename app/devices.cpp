@@ -1,23 +1,61 @@
 #include <fmt/format.h>
 
-#include <utility>
+#include <algorithm>
 
 #include "app/backends.hpp"
 #include "app/output.hpp"
+#include "app/probes.hpp"
 #include "core/runtime/device.hpp"
+#include "core/support/joined.hpp"
+#include "core/support/text.hpp"
 
 namespace tjit::app {
 namespace {
 
 std::string spaced(const auto& items) { return items.empty() ? "none" : fmt::to_string(fmt::join(items, " ")); }
 
-std::string device_in_words(const Device& device) {
+/// A device, and what came of trying it.
+struct Trial {
+  Device device;
+  std::optional<std::string> failure;
+  std::optional<DeviceLimits> limits;
+};
+
+Trial try_device(Backend& backend, int index, const Options& options) {
+  Trial trial{Device(backend, index)};
+  try {
+    prove_device(backend, index);
+    if (options.measure)
+      trial.limits = device_limits(std::string(backend.name()), index, options.threads, Figures::Fresh);
+  } catch (const Error& error) {
+    trial.failure = trim(error.what());
+  }
+  return trial;
+}
+
+Tree describe(const Trial& trial) {
+  Tree record = trial.device.describe().add("works", !trial.failure);
+  if (trial.failure) record.add("reason", *trial.failure);
+  if (!trial.limits) return record;
+  return record.add("bandwidth_gb_per_s", trial.limits->gigabytes_per_second)
+      .add("peak_f32_gflops", trial.limits->f32_gigaflops)
+      .add("peak_bf16_gflops", trial.limits->bf16_gigaflops);
+}
+
+std::string in_words(const Trial& trial) {
+  const Device& device = trial.device;
   const driver::DeviceProperties& about = device.properties();
   const Target& limits = about.target;
   std::string text = fmt::format("  device {}: {} ({})", device.index(), about.name, limits.name);
   const auto row = [&](std::string_view label, std::string_view value) {
     text += fmt::format("\n    {:<14}{}", label, value);
   };
+  row("test kernel", trial.failure ? painted("failed: ", Colour::Red) + *trial.failure : painted("ok", Colour::Green));
+  if (trial.limits) {
+    row("bandwidth", fmt::format("{:.4g} GB/s", trial.limits->gigabytes_per_second));
+    row("peak rate", fmt::format("{:.1f} GFLOP/s in f32, {:.1f} in bf16", trial.limits->f32_gigaflops,
+                                 trial.limits->bf16_gigaflops));
+  }
   row("processors", std::to_string(about.processors));
   row("memory", fmt::format("{} free of {}", size_in_words(device.free_bytes()), size_in_words(about.total_bytes)));
   row("vectors", fmt::format("{} bytes", limits.vector_bytes));
@@ -36,34 +74,49 @@ std::string device_in_words(const Device& device) {
   return text;
 }
 
+struct Survey {
+  std::vector<Trial> trials;
+  std::string reason;  ///< Why no device works, if none does.
+};
+
+Survey survey(Backend& backend, const Options& options) {
+  Survey found;
+  try {
+    for (int index = 0; index < backend.device_count(); ++index)
+      found.trials.push_back(try_device(backend, index, options));
+  } catch (const Error& error) {
+    found.reason = error.what();
+  }
+  const auto has_failed = [](const Trial& trial) { return trial.failure.has_value(); };
+  if (found.reason.empty() && std::ranges::all_of(found.trials, has_failed))
+    found.reason = *found.trials.front().failure;
+  return found;
+}
+
 }  // namespace
 
 ExitStatus devices_command(const Options& options) {
-  std::vector<std::string> lines;
+  std::vector<std::string> wanted;
+  for (const Options& each : for_each_backend(options)) wanted = joined(wanted, each.backends);
+  const std::string default_name(default_backend("")->name());
+
   Tree backends = Tree::list();
-  bool has_default = false;
   for (const std::unique_ptr<Backend>& backend : all_backends()) {
-    std::vector<Device> devices;
-    std::string reason;
-    try {
-      for (int index = 0; index < backend->device_count(); ++index) devices.emplace_back(*backend, index);
-    } catch (const Error& error) {
-      reason = error.what();
+    const std::string name(backend->name());
+    if (!wanted.empty() && std::ranges::count(wanted, name) == 0) continue;
+    const auto [trials, reason] = survey(*backend, options);
+    if (options.format == "text") {
+      print_line(fmt::format("{}{}{}", painted(name, Colour::Bold), name == default_name ? " (default)" : "",
+                             reason.empty() ? "" : ": unavailable: " + reason));
+      for (const Trial& trial : trials) print_line(in_words(trial));
     }
-    const bool is_default = !devices.empty() && !std::exchange(has_default, true);
-    lines.push_back(fmt::format("{}{}{}", backend->name(), is_default ? " (default)" : "",
-                                reason.empty() ? "" : ": unavailable: " + reason));
-    Tree described = Tree::list();
-    for (const Device& device : devices) {
-      lines.push_back(device_in_words(device));
-      described.push(device.describe());
-    }
-    Tree entry = Tree::record({{"name", backend->name()}, {"available", !devices.empty()}, {"default", is_default}});
+    Tree entry = Tree::record({{"name", name}, {"available", reason.empty()}, {"default", name == default_name}});
     if (!reason.empty()) entry.add("reason", reason);
-    backends.push(entry.add("devices", std::move(described)));
+    Tree devices = Tree::list();
+    for (const Trial& trial : trials) devices.push(describe(trial));
+    backends.push(entry.add("devices", std::move(devices)));
   }
-  print_line(options.format == "text" ? fmt::to_string(fmt::join(lines, "\n"))
-                                      : render("devices", Tree::record({{"backends", backends}}), options.format));
+  if (options.format != "text") print_line(render("devices", Tree::record({{"backends", backends}}), options.format));
   return ExitStatus::Success;
 }
 

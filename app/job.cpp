@@ -4,7 +4,9 @@
 
 #include "app/backends.hpp"
 #include "app/compiled_folder.hpp"
+#include "app/compiled_program.hpp"
 #include "app/output.hpp"
+#include "app/pipes.hpp"
 #include "core/onnx/onnx.hpp"
 #include "core/plan/describe.hpp"
 #include "core/runtime/cluster.hpp"
@@ -25,19 +27,31 @@ void append_fields(Tree& to, const Tree& record) {
   for (const auto& [key, value] : std::get<Tree::Record>(record.content())) to.add(key, value);
 }
 
+void require_device_for(const CompiledFolder& folder, Backend& backend) {
+  try {
+    backend.device_count();
+  } catch (const Error& error) {
+    if (backend.name() != folder.backend) throw;
+    unavailable("{} holds code for {} ({}), which cannot run here: {}\n--backend omp compiles it again, for the CPU",
+                folder.path, folder.backend, folder.target, error.what());
+  }
+}
+
 }  // namespace
 
 LoadedGraph load(const Options& options) {
   LoadOptions load_options = options.load;
   load_options.replicas *= cluster::size();
-  if (onnx::is_model_path(options.graph)) return load_graph(onnx::read_model(options.graph), load_options);
+  if (is_onnx_model(options.graph)) return load_graph(onnx::read_model(options.graph), load_options);
   return load_graph(options.graph, load_options);
 }
 
 Job::Job(Options options, Purpose purpose) : options_(std::move(options)), purpose_(purpose), graph_(load(options_)) {
-  if (purpose == Purpose::Run) graph_ = with_compiled_routines(options_, std::move(graph_));
+  const std::optional<CompiledFolder>& folder = options_.compiled_folder;
+  if (folder && purpose == Purpose::Run) graph_ = as_compiled(*folder, options_.graph, std::move(graph_));
   times_.end("load");
   backend_ = choose_backend(options_);
+  if (folder && purpose == Purpose::Run) require_device_for(*folder, *backend_);
   if (purpose == Purpose::Compile && !options_.architecture.empty()) {
     target_ = backend_->target(options_.architecture);
   } else {
@@ -60,14 +74,27 @@ GenerateOptions Job::generate_options(int64_t steps) const {
           .repeats = steps >= kStepsToRepayPacking};
 }
 
-std::optional<plan::Plan> Job::plan_from_folder(const Program& program, const GenerateOptions& generate) const {
-  if (options_.compiled_folder.empty()) return std::nullopt;
-  std::optional<plan::Plan> plan = read_compiled_plan(options_.compiled_folder, program, generate);
+std::optional<std::string> Job::misfit_of(const plan::Plan& plan) {
   const bool any_will_do = options_.architecture.empty() && purpose_ == Purpose::Run;
-  if (plan && (any_will_do ? devices_.front().runs(plan->target) : plan->target == target_.name)) return plan;
-  if (options_.debug != "-") {
-    note(fmt::format("{} holds no code that suits this run, so its graph is compiled again", options_.compiled_folder));
+  if (any_will_do ? !devices_.front().runs(plan.target) : plan.target != target_.name)
+    return fmt::format("holds code for {}, and this run is on {}", plan.target, target_.name);
+  try {
+    // The code may need more of a GPU than this one has, or a newer driver or C library.
+    if (purpose_ == Purpose::Run) devices_.front().load(plan);
+  } catch (const Error& error) {
+    return fmt::format("holds code that does not load here ({})", error.what());
   }
+  return std::nullopt;
+}
+
+std::optional<plan::Plan> Job::plan_from_folder(const Program& program, const GenerateOptions& generate) {
+  if (!options_.compiled_folder) return std::nullopt;
+  auto found = read_compiled_plan(*options_.compiled_folder, program, generate);
+  auto* const plan = std::get_if<plan::Plan>(&found);
+  const std::optional<std::string> misfit = plan != nullptr ? misfit_of(*plan) : std::get<std::string>(found);
+  if (!misfit) return std::move(*plan);
+  if (options_.debug != "-")
+    note(fmt::format("{} {}, so its graph is compiled again", options_.compiled_folder->path, *misfit));
   return std::nullopt;
 }
 

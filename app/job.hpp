@@ -37,12 +37,15 @@ class Job {
   double link_milliseconds() const { return link_milliseconds_; }
 
   void end_stage(std::string_view stage) { times_.end(stage); }
-  /// Frees everything on the devices, and writes the debug document.
+  /// Frees everything on the devices.
+  void unlink();
+  /// Does that too, and writes the debug document.
   void finish();
 
  private:
-  void unlink();
-  std::optional<plan::Plan> plan_from_folder(const Program& program, const GenerateOptions& generate) const;
+  /// Why the plan of a compiled folder cannot serve this job, if it cannot.
+  std::optional<std::string> misfit_of(const plan::Plan& plan);
+  std::optional<plan::Plan> plan_from_folder(const Program& program, const GenerateOptions& generate);
   Tree describe_usage(const plan::Plan& plan) const;
 
   Options options_;

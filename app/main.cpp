@@ -1,13 +1,12 @@
-#include <cstdio>
 #include <cstdlib>
 #include <new>
 
 #include "app/compiled_folder.hpp"
 #include "app/options.hpp"
 #include "app/output.hpp"
+#include "app/pipes.hpp"
 #include "app/signals.hpp"
 #include "core/runtime/cluster.hpp"
-#include "core/support/source.hpp"
 
 namespace tjit::app {
 namespace {
@@ -20,7 +19,7 @@ int run_command_line(int argc, char** argv) {
     // A service may start with no PATH, and the C compiler needs one to find its linker.
     setenv("PATH", "/usr/bin:/bin", 0);
     cluster::join();
-    status = options->command(with_compiled_folder(*options));
+    status = options->command(with_compiled_folder(with_standard_streams(*options)));
   }
   flush_output();
   const int signal = interrupting_signal();
@@ -30,8 +29,7 @@ int run_command_line(int argc, char** argv) {
 }
 
 int report(const Error& error) {
-  std::fflush(stdout);
-  std::fputs(report_of(error).c_str(), stderr);
+  print_error(error);
   const int status = static_cast<int>(error.status());
   cluster::abort(status);
   return status;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "app/output.hpp"
+#include "app/table.hpp"
 #include "core/runtime/cluster.hpp"
 #include "core/support/error.hpp"
 
@@ -15,13 +16,6 @@ namespace {
 constexpr double kRedrawMilliseconds = 100;
 constexpr int kBarWidth = 20;
 constexpr const char* kEraseLine = "\r\x1b[K";
-
-std::string csv_field(const std::string& text) {
-  if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
-  std::string quoted = "\"";
-  for (const char character : text) quoted.append(character == '"' ? 2 : 1, character);
-  return quoted + '"';
-}
 
 std::string clock_time(double seconds) {
   constexpr double kLongest = 1e9;
@@ -40,7 +34,7 @@ Monitor::Monitor(const Program& program, const Routine& routine, int64_t steps, 
   for (size_t index = 0; index < routine.outputs.size(); ++index) {
     if (!program.graph.shape(routine.outputs[index].node).empty()) continue;
     scalars_.push_back(index);
-    header_ += "," + csv_field(routine.outputs[index].name);
+    header_ += "," + csv_row({routine.outputs[index].name});
   }
 }
 

@@ -14,13 +14,22 @@ inline constexpr int kMostReplicas = 256;
 struct Options;
 using Command = ExitStatus (*)(const Options&);
 
+/// What a folder from `tjit compile` says of itself.
+struct CompiledFolder {
+  std::string path;
+  int format = 0;
+  std::string backend;
+  std::string target;
+  std::string fingerprint;  ///< Of the program that its plan is for.
+  LoadOptions load;         ///< Those that give that program.
+};
+
 /// The command line. Each command reads only the options that it offers.
 struct Options {
   Command command = nullptr;
   std::string graph;
-  std::string compiled_folder;                 ///< If GRAPH was one. `graph` is then the source in it.
-  std::vector<std::string> compiled_routines;  ///< The --routine flags that the folder was compiled with.
-  LoadOptions load;                            ///< Its `replicas` are those of this process.
+  std::optional<CompiledFolder> compiled_folder;  ///< If GRAPH was one. `graph` is then the source in it.
+  LoadOptions load;                               ///< Its `replicas` are those of this process.
 
   std::vector<std::string> backends;
   int device = 0;
@@ -41,8 +50,13 @@ struct Options {
   int64_t save_every = 0;
 
   int64_t runs = 0;
-  std::string sweep;
+  std::vector<std::string> sweeps;
   bool profile = false;
+
+  std::vector<std::string> files;
+  std::vector<std::string> keys;
+  std::string topic;  ///< The one word that `help`, `cache` or `completion` takes.
+  bool measure = false;
 
   std::string debug;  ///< A file, or "-" for standard error.
   std::string format = "text";
@@ -58,5 +72,9 @@ ExitStatus verify_command(const Options& options);
 ExitStatus compile_command(const Options& options);
 ExitStatus import_command(const Options& options);
 ExitStatus devices_command(const Options& options);
+ExitStatus show_command(const Options& options);
+ExitStatus cache_command(const Options& options);
+ExitStatus help_command(const Options& options);
+ExitStatus completion_command(const Options& options);
 
 }  // namespace tjit::app

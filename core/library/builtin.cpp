@@ -40,18 +40,6 @@ std::string_view take_word(std::string_view& text, char separator) {
   return trim(word);
 }
 
-const Builtin* find_builtin(std::string_view name) {
-  for (const Family& family : kFamilies) {
-    for (const Builtin& row : family.rows()) {
-      if (row.signature.starts_with(name) && row.name() == name) return &row;
-      for (std::string_view aliases = row.aliases; !aliases.empty();) {
-        if (take_word(aliases, ' ') == name) return &row;
-      }
-    }
-  }
-  return nullptr;
-}
-
 Value parse_default(std::string_view text) {
   if (text == "None") return {};
   if (text == "True" || text == "False") return text == "True";
@@ -70,6 +58,18 @@ std::vector<std::string> names_of(std::span<const Formal> formals) {
 }  // namespace
 
 std::span<const Family> families() { return kFamilies; }
+
+const Builtin* find_builtin(std::string_view name) {
+  for (const Family& family : kFamilies) {
+    for (const Builtin& row : family.rows()) {
+      if (row.signature.starts_with(name) && row.name() == name) return &row;
+      for (std::string_view aliases = row.aliases; !aliases.empty();) {
+        if (take_word(aliases, ' ') == name) return &row;
+      }
+    }
+  }
+  return nullptr;
+}
 
 Value call_builtin(Context& context, std::string_view name, std::vector<Value> arguments) {
   return call(context, find_function(name).value(), {std::move(arguments)});

@@ -33,6 +33,8 @@ struct Family {
 
 /// The whole table. Each family's rows are in the file that implements them.
 std::span<const Family> families();
+/// By its name or an alias. Null if there is none.
+const Builtin* find_builtin(std::string_view name);
 Builtins operator_functions();
 Builtins elementwise_functions();
 Builtins reduction_functions();

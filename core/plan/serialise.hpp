@@ -10,7 +10,7 @@
 namespace tjit::plan {
 
 /// Rises whenever the bytes of a plan, or what the runtime makes of them, change.
-inline constexpr int kFormatVersion = 1;
+inline constexpr int kFormatVersion = 2;
 
 /// A hash of all in a program that its plan depends on. That leaves out its data, its numbers of steps, and where its
 /// definitions stand in the file.
