@@ -32,7 +32,7 @@ Outcome run_routines(const Options& options, Job& job) {
     Monitor monitor(program, program.routines[run.routine], run.steps, options.log_every);
     execution.run(run, [&](int64_t step) {
       const bool saves = options.save_every > 0 && step % options.save_every == 0;
-      if (saves || monitor.wants_log(step)) execution.settle();
+      if ((saves || monitor.wants_log(step)) && !execution.settle()) return false;
       if (monitor.wants_log(step)) monitor.log(step, execution.outputs(run.routine));
       if (saves && cluster::rank() == 0) write_tensors(options.out, execution.results());
       monitor.advance(step);

@@ -1,8 +1,9 @@
 # Only the toolkit's headers are used here: its libraries are opened while running.
 find_package(CUDAToolkit 12.0 QUIET)
 if(CUDAToolkit_FOUND)
-  add_library(tjit_cuda STATIC api.cpp backend.cpp context.cpp device.cpp dialect.cpp matmul.cpp nvrtc.cpp queue.cpp
-                               sort.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/absent.cpp$")
+  add_library(tjit_cuda STATIC ${sources})
   target_include_directories(tjit_cuda SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
   target_compile_definitions(tjit_cuda PRIVATE TJIT_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
 else()

@@ -12,6 +12,10 @@
 #define TJIT_IMPORT(function) decltype(&::function) function = library.get<decltype(::function)>(TJIT_QUOTED(function))
 #define TJIT_QUOTED(name) #name
 
+/// Whether a graph can branch on a value on the GPU, and launch a kernel before the one ahead of it ends. Both came
+/// during CUDA 12, so a driver that merely suits a build for 12 may lack them.
+#define TJIT_HAS_DEVICE_CONTROL (CUDA_VERSION >= 13000)
+
 namespace tjit::cuda {
 
 /// The part of the driver API that tjit uses.
@@ -35,12 +39,13 @@ struct Api {
   TJIT_IMPORT(cuEventRecord);
   TJIT_IMPORT(cuEventSynchronize);
   TJIT_IMPORT(cuFuncGetAttribute);
+  TJIT_IMPORT(cuFuncSetAttribute);
   TJIT_IMPORT(cuGetErrorString);
   TJIT_IMPORT(cuGraphDestroy);
   TJIT_IMPORT(cuGraphExecDestroy);
   TJIT_IMPORT(cuGraphInstantiateWithFlags);
   TJIT_IMPORT(cuGraphLaunch);
-  TJIT_IMPORT(cuLaunchKernel);
+  TJIT_IMPORT(cuLaunchKernelEx);
   TJIT_IMPORT(cuMemAlloc);
   TJIT_IMPORT(cuMemAllocManaged);
   TJIT_IMPORT(cuMemFree);
@@ -55,6 +60,7 @@ struct Api {
   TJIT_IMPORT(cuModuleGetFunction);
   TJIT_IMPORT(cuModuleLoadData);
   TJIT_IMPORT(cuModuleUnload);
+  TJIT_IMPORT(cuPointerGetAttributes);
   TJIT_IMPORT(cuStreamAttachMemAsync);
   TJIT_IMPORT(cuStreamBeginCapture);
   TJIT_IMPORT(cuStreamCreateWithPriority);
@@ -63,6 +69,13 @@ struct Api {
   TJIT_IMPORT(cuStreamQuery);
   TJIT_IMPORT(cuStreamSynchronize);
   TJIT_IMPORT(cuStreamWaitEvent);
+#if TJIT_HAS_DEVICE_CONTROL
+  TJIT_IMPORT(cuGraphAddNode);
+  TJIT_IMPORT(cuGraphConditionalHandleCreate);
+  TJIT_IMPORT(cuGraphCreate);
+  TJIT_IMPORT(cuGraphGetNodes);
+  TJIT_IMPORT(cuStreamBeginCaptureToGraph);
+#endif
 };
 
 /// Loads and starts the driver on first use. Throws as unavailable, with the reason, unless it has a GPU.

@@ -5,12 +5,20 @@
 namespace tjit::cuda {
 
 Context::Context(int index) : index_(index) {
-  const std::string action = fmt::format("open GPU {}", index);
-  check(api().cuDeviceGet(&device_, index), action);
-  check(api().cuDevicePrimaryCtxRetain(&context_, device_), action);
+  check(api().cuDeviceGet(&device_, index), fmt::format("find GPU {}", index));
 }
 
-Context::~Context() { api().cuDevicePrimaryCtxRelease(device_); }
+Context::~Context() {
+  if (context_ != nullptr) api().cuDevicePrimaryCtxRelease(device_);
+}
+
+CUcontext Context::handle() const {
+  const std::scoped_lock lock(opening_);
+  if (context_ != nullptr) return context_;
+  CUcontext opened = nullptr;
+  check(api().cuDevicePrimaryCtxRetain(&opened, device_), fmt::format("open GPU {}", index_));
+  return context_ = opened;
+}
 
 int Context::attribute(CUdevice_attribute which) const {
   int value = 0;
@@ -19,8 +27,28 @@ int Context::attribute(CUdevice_attribute which) const {
 }
 
 const Api& Context::enter() const {
-  check(api().cuCtxSetCurrent(context_), "use the GPU");
+  check(api().cuCtxSetCurrent(handle()), "use the GPU");
   return api();
+}
+
+Owned<CUstream> Context::create_stream(bool urgent) const {
+  const Api& cu = enter();
+  int lowest = 0;
+  int highest = 0;
+  CUstream stream = nullptr;
+  check(cu.cuCtxGetStreamPriorityRange(&lowest, &highest), "read the GPU's priorities");
+  check(cu.cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, urgent ? highest : lowest),
+        "create a GPU stream");
+  return own(stream, cu.cuStreamDestroy);
+}
+
+Owned<CUevent> Context::record_event(CUstream stream, CUevent_flags flags) const {
+  const Api& cu = enter();
+  CUevent event = nullptr;
+  check(cu.cuEventCreate(&event, flags), "create a GPU event");
+  Owned<CUevent> owner = own(event, cu.cuEventDestroy);
+  check(cu.cuEventRecord(event, stream), "record a GPU event");
+  return owner;
 }
 
 std::shared_ptr<std::byte> Context::allocate(int64_t bytes, driver::MemoryKind kind) const {
@@ -51,15 +79,15 @@ int64_t Context::free_bytes() const {
 }
 
 CUcontext Context::reach(int index) {
-  if (index == index_) return context_;
-  if (const auto known = peers_.find(index); known != peers_.end()) return known->second->context_;
+  if (index == index_) return handle();
+  if (const auto known = peers_.find(index); known != peers_.end()) return known->second->handle();
 
   auto peer = std::make_unique<Context>(index);
   int is_linked = 0;
   check(api().cuDeviceCanAccessPeer(&is_linked, device_, peer->device_), "find the GPU's peers");
   // If this fails, the driver copies through host memory, as it does between GPUs that are not linked.
-  if (is_linked != 0) enter().cuCtxEnablePeerAccess(peer->context_, 0);
-  return peers_.emplace(index, std::move(peer)).first->second->context_;
+  if (is_linked != 0) enter().cuCtxEnablePeerAccess(peer->handle(), 0);
+  return peers_.emplace(index, std::move(peer)).first->second->handle();
 }
 
 }  // namespace tjit::cuda

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 
 #include "backends/cuda/api.hpp"
 #include "core/runtime/driver.hpp"
@@ -13,7 +14,8 @@ namespace tjit::cuda {
 template <class Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, std::function<void(Handle)>>;
 
-/// A GPU's primary context. One host thread serves several GPUs, so every call into the driver goes through `enter`.
+/// A GPU's primary context, which is opened when it is first needed. One host thread serves several GPUs, so every call
+/// into the driver goes through `enter`.
 class Context {
  public:
   explicit Context(int index);
@@ -25,6 +27,7 @@ class Context {
   CUdevice device() const { return device_; }
   int attribute(CUdevice_attribute which) const;
 
+  CUcontext handle() const;
   /// Makes this the thread's current context.
   const Api& enter() const;
   /// Will call `release` with this context current. That can fail only after an error which has been reported.
@@ -36,6 +39,10 @@ class Context {
             }};
   }
 
+  /// Non-blocking. An urgent one has the highest priority.
+  Owned<CUstream> create_stream(bool urgent) const;
+  /// A new event, because a wait binds to whichever record of an event is the latest.
+  Owned<CUevent> record_event(CUstream stream, CUevent_flags flags = CU_EVENT_DISABLE_TIMING) const;
   std::shared_ptr<std::byte> allocate(int64_t bytes, driver::MemoryKind kind) const;
   int64_t free_bytes() const;
   /// The context of this GPU or another. Copies from here reach that one directly if the hardware links them.
@@ -44,7 +51,8 @@ class Context {
  private:
   int index_;
   CUdevice device_ = 0;
-  CUcontext context_ = nullptr;
+  mutable std::mutex opening_;
+  mutable CUcontext context_ = nullptr;
   std::map<int, std::unique_ptr<Context>> peers_;
 };
 

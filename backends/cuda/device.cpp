@@ -1,9 +1,13 @@
 #include "backends/cuda/device.hpp"
 
+#include <algorithm>
 #include <array>
+#include <future>
 
 #include "backends/cuda/context.hpp"
 #include "backends/cuda/queue.hpp"
+#include "backends/cuda/recorder.hpp"
+#include "core/runtime/environment.hpp"
 #include "core/support/error.hpp"
 
 namespace tjit::cuda {
@@ -35,9 +39,21 @@ driver::DeviceProperties properties_of(const Context& context) {
   return properties;
 }
 
+bool has_library_call(const plan::Plan& plan) {
+  bool found = false;
+  plan::for_each_procedure(plan, [&](const plan::Procedure& procedure) {
+    for (const plan::Launch& launch : procedure.launches)
+      found |= std::holds_alternative<plan::MatmulCall>(launch.call);
+  });
+  return found;
+}
+
 class Device : public driver::Device {
  public:
-  explicit Device(int index) : context_(index), properties_(properties_of(context_)) {}
+  explicit Device(int index) : context_(index), properties_(properties_of(context_)) {
+    // This takes about as long as compiling, which needs only the properties. A failure recurs at the first use.
+    opening_ = std::async(std::launch::async, [this] { context_.handle(); });
+  }
 
   const driver::DeviceProperties& properties() const override { return properties_; }
   int64_t free_bytes() const override { return context_.free_bytes(); }
@@ -49,7 +65,10 @@ class Device : public driver::Device {
   std::unique_ptr<driver::Code> load(const plan::Plan& plan) override {
     const Api& cu = context_.enter();
     auto code = std::make_unique<Code>();
+    code->setup = plan.setup.launches;
+    std::vector<bool> starts_early;
     for (const plan::Module& module : plan.modules) {
+      starts_early.push_back(can_start_early(module));
       CUmodule handle = nullptr;
       check(cu.cuModuleLoadData(&handle, module.binary.data()), fmt::format("load code for {}", plan.target));
       code->modules.push_back(context_.own(handle, cu.cuModuleUnload));
@@ -58,9 +77,10 @@ class Device : public driver::Device {
       CUfunction function = nullptr;
       check(cu.cuModuleGetFunction(&function, code->modules[kernel.module].get(), kernel.name.c_str()),
             fmt::format("load kernel {}", kernel.name));
-      check_limits(kernel, function);
-      code->kernels.push_back({&kernel, function});
+      fit(kernel, function);
+      code->kernels.push_back({&kernel, function, starts_early[kernel.module]});
     }
+    if (has_library_call(plan)) code->opening_matmul_library = std::async(std::launch::async, open_matmul_library);
     return code;
   }
 
@@ -69,20 +89,35 @@ class Device : public driver::Device {
   }
 
  private:
-  /// A kernel's registers and static shared memory lower its limits below the GPU's, so only the driver knows them.
-  void check_limits(const plan::Kernel& kernel, CUfunction function) const {
-    const auto require = [&](int64_t needed, CUfunction_attribute limit, std::string_view what) {
-      int most = 0;
-      check(api().cuFuncGetAttribute(&most, limit, function), fmt::format("read the limits of {}", kernel.name));
+  /// A module that has the instruction at all has it in each of its kernels.
+  bool can_start_early(const plan::Module& module) const {
+    constexpr int kHopper = 9;
+    return TJIT_HAS_DEVICE_CONTROL && context_.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) >= kHopper &&
+           module.source.find("griddepcontrol.wait") != std::string::npos && environment_variable("TJIT_PDL") != "0";
+  }
+
+  /// A kernel's registers lower its limit of threads below the GPU's, so only the driver knows it.
+  /// Over 48 KiB of shared memory must be asked for.
+  void fit(const plan::Kernel& kernel, CUfunction function) const {
+    const auto require = [&](int64_t needed, int most, std::string_view what) {
       if (needed <= most) return;
       unavailable("kernel {} needs {} {}, and {} allows it {}", kernel.name, needed, what, properties_.name, most);
     };
-    require(kernel.threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, "threads in a block");
-    require(kernel.scratch_bytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, "bytes of shared memory");
+    const std::string action = fmt::format("load kernel {}", kernel.name);
+    int threads = 0;
+    check(api().cuFuncGetAttribute(&threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function), action);
+    require(kernel.threads, threads, "threads in a block");
+    require(kernel.scratch_bytes, context_.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+            "bytes of shared memory");
+    if (kernel.scratch_bytes <= context_.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)) return;
+    check(api().cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                   static_cast<int>(kernel.scratch_bytes)),
+          action);
   }
 
   Context context_;
   driver::DeviceProperties properties_;
+  std::future<void> opening_;
 };
 
 }  // namespace

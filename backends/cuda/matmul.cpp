@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/runtime/environment.hpp"
 #include "core/support/error.hpp"
+#include "core/support/math.hpp"
 
 namespace tjit::cuda {
 namespace {
@@ -110,7 +112,7 @@ Operand operand_of(const plan::MatmulCall::Matrix& matrix, int64_t batch, int64_
   return {layout, is_row_major ? CUBLAS_OP_N : CUBLAS_OP_T, address, 1U << std::countr_zero(offsets)};
 }
 
-Operation operation_of(const plan::MatmulCall& call, const Operand& first, const Operand& second) {
+Operation operation_of(const plan::MatmulCall& call, const Operand& first, const Operand& second, void* bias) {
   cublasComputeType_t compute = CUBLAS_COMPUTE_32F;
   if (call.a.dtype == DType::F32 && call.allows_tf32) compute = CUBLAS_COMPUTE_32F_FAST_TF32;
   if (call.a.dtype == DType::F64) compute = CUBLAS_COMPUTE_64F;
@@ -120,6 +122,10 @@ Operation operation_of(const plan::MatmulCall& call, const Operand& first, const
                       compute, data_type_of(carrier_of(call.a.dtype)));
   operation.set<int32_t>(CUBLASLT_MATMUL_DESC_TRANSA, first.operation);
   operation.set<int32_t>(CUBLASLT_MATMUL_DESC_TRANSB, second.operation);
+  if (bias != nullptr) {
+    operation.set<uint32_t>(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    operation.set<const void*>(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+  }
   return operation;
 }
 
@@ -137,7 +143,17 @@ Preference preference_of(const Operand& first, const Operand& second, const Oper
   return preference;
 }
 
+/// cuBLASLt may add all of a sum into one accumulator, so a long sum in f32 is cut into even pieces.
+int64_t piece_length(const plan::MatmulCall& call) {
+  constexpr int64_t kKeepsAlignment = 64;
+  const int64_t longest = std::stoll(environment_variable("TJIT_PIECE", "0"));
+  if (longest == 0 || call.a.dtype != DType::F32 || call.allows_tf32) return call.k;
+  return round_up(ceil_div(call.k, ceil_div(call.k, longest)), kKeepsAlignment);
+}
+
 }  // namespace
+
+void open_matmul_library() { cublas(); }
 
 MatmulLibrary::MatmulLibrary(const Context& context, CUstream stream)
     : stream_(stream), workspace_(context.allocate(kWorkspaceBytes, driver::MemoryKind::Device)) {
@@ -148,10 +164,23 @@ MatmulLibrary::MatmulLibrary(const Context& context, CUstream stream)
 
 std::function<void()> MatmulLibrary::prepare(const plan::MatmulCall& call, std::span<void* const> addresses) const {
   if (call.batch > INT32_MAX) check_status(CUBLAS_STATUS_NOT_SUPPORTED);
-  const Operand first = operand_of(call.b, call.batch, call.k, call.n, addresses[1]);
-  const Operand second = operand_of(call.a, call.batch, call.m, call.k, addresses[0]);
+  std::vector<std::function<void()>> pieces;
+  for (int64_t start = 0, length = piece_length(call); start < call.k; start += length)
+    pieces.push_back(prepare_piece(call, addresses, start, std::min(length, call.k - start)));
+  return [pieces] {
+    for (const auto& piece : pieces) piece();
+  };
+}
+
+std::function<void()> MatmulLibrary::prepare_piece(const plan::MatmulCall& call, std::span<void* const> addresses,
+                                                   int64_t start, int64_t length) const {
+  const auto advanced = [&](void* address, int64_t stride) {
+    return static_cast<std::byte*>(address) + start * stride * bytes_of(call.a.dtype);
+  };
+  const Operand first = operand_of(call.b, call.batch, length, call.n, advanced(addresses[1], call.b.row));
+  const Operand second = operand_of(call.a, call.batch, call.m, length, advanced(addresses[0], call.a.column));
   const Operand result = operand_of(call.c, call.batch, call.m, call.n, addresses[2]);
-  const Operation operation = operation_of(call, first, second);
+  const Operation operation = operation_of(call, first, second, call.has_bias && start == 0 ? addresses[3] : nullptr);
 
   cublasLtMatmulHeuristicResult_t best{};
   int found = 0;
@@ -162,10 +191,10 @@ std::function<void()> MatmulLibrary::prepare(const plan::MatmulCall& call, std::
 
   // The low bytes of a Scalar's bits are its value as it lies in memory.
   const uint64_t one = Scalar::from_int(carrier_of(call.a.dtype), 1).bits;
-  const uint64_t zero = 0;
+  const uint64_t kept = start == 0 ? 0 : one;
   return [=, this] {
     check_status(cublas().cublasLtMatmul(handle_.get(), operation.get(), &one, first.address, first.layout.get(),
-                                         second.address, second.layout.get(), &zero, result.address,
+                                         second.address, second.layout.get(), &kept, result.address,
                                          result.layout.get(), result.address, result.layout.get(), &best.algo,
                                          workspace_.get(), kWorkspaceBytes, stream_));
   };

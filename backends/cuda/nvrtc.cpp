@@ -10,6 +10,7 @@
 
 #include "backends/cuda/context.hpp"
 #include "backends/cuda/dialect.hpp"
+#include "core/runtime/environment.hpp"
 #include "core/support/error.hpp"
 
 namespace tjit::cuda {
@@ -17,6 +18,13 @@ namespace {
 
 /// A cubin does not say how much a kernel spills, so the assembler's figures follow it, where loaders do not look.
 constexpr std::string_view kUsageHeading = "\nkernel, registers, spilled bytes:\n";
+
+constexpr std::string_view kGate = R"(extern "C" __device__ void cudaGraphSetConditional(unsigned long long, unsigned);
+extern "C" __global__ void __launch_bounds__(1) gate(const bool* until, long long* skipped, unsigned long long runs) {
+  if (*until) ++*skipped;
+  cudaGraphSetConditional(runs, !*until);
+}
+)";
 
 struct Library {
   DynamicLibrary library = open_toolkit_library("NVRTC", fmt::format("libnvrtc.so.{}", CUDA_VERSION / 1000));
@@ -93,6 +101,8 @@ class Nvrtc : public Toolchain {
   std::string_view source_extension() const override { return ".cu"; }
   std::string_view binary_extension() const override { return ".cubin"; }
 
+  std::string_view gate_source() const override { return TJIT_HAS_DEVICE_CONTROL ? kGate : ""; }
+
   std::string identity() const override {
     return fmt::format("{} {} {}", nvrtc().path(), nvrtc().version, fmt::join(options(), " "));
   }
@@ -131,6 +141,7 @@ class Nvrtc : public Toolchain {
     std::vector<std::string> flags{"--gpu-architecture=" + architecture_, "--fmad=false", "--ptxas-options=-v"};
     // From 12.9 NVRTC keeps a cache of its own, and starts the driver to find it.
     if (nvrtc().version >= std::pair(12, 9)) flags.emplace_back("--no-cache");
+    if (environment_variable("TJIT_PDL") == "1") flags.emplace_back("-DTJIT_LATE_TRIGGER");
     return flags;
   }
 

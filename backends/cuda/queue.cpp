@@ -1,11 +1,9 @@
 #include "backends/cuda/queue.hpp"
 
 #include <array>
-#include <functional>
-#include <optional>
 
-#include "backends/cuda/matmul.hpp"
-#include "core/support/error.hpp"
+#include "backends/cuda/recorder.hpp"
+#include "backends/cuda/staging.hpp"
 
 namespace tjit::cuda {
 namespace {
@@ -18,16 +16,9 @@ bool is_finished(CUresult answer) {
   return true;
 }
 
-/// Recorded once and never again, because a wait binds to whichever record is the latest.
 class Event : public driver::Event {
  public:
-  Event(const Context& context, CUstream stream) : context_(context) {
-    const Api& cu = context.enter();
-    CUevent event = nullptr;
-    check(cu.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING), "create a GPU event");
-    event_ = context.own(event, cu.cuEventDestroy);
-    check(cu.cuEventRecord(event, stream), "record a GPU event");
-  }
+  Event(const Context& context, CUstream stream) : context_(context), event_(context.record_event(stream)) {}
 
   CUevent handle() const { return event_.get(); }
   bool is_done() override { return is_finished(context_.enter().cuEventQuery(handle())); }
@@ -42,36 +33,16 @@ struct Recording : driver::Recording {
   Owned<CUgraphExec> graph;
 };
 
-/// The arguments go as one buffer rather than one by one, so that the driver can check its size against the kernel's.
-void launch_kernel(const Code::Kernel& kernel, const plan::KernelCall& call, std::span<void* const> pointers,
-                   CUstream stream) {
-  std::vector<uint64_t> words;
-  words.reserve(pointers.size() + call.scalars.size());
-  for (const void* pointer : pointers) words.push_back(device_pointer(pointer));
-  for (const Scalar& scalar : call.scalars) words.push_back(scalar.bits);
-  size_t bytes = words.size() * sizeof(uint64_t);
-  std::array<void*, 5> arguments{CU_LAUNCH_PARAM_BUFFER_POINTER, words.data(), CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes,
-                                 CU_LAUNCH_PARAM_END};
-  const plan::Kernel& shape = *kernel.launch_shape;
-  check(api().cuLaunchKernel(kernel.function, shape.items, 1, 1, shape.threads, 1, 1, shape.scratch_bytes, stream,
-                             nullptr, arguments.data()),
-        fmt::format("launch kernel {}", shape.name));
-}
-
 class Queue : public driver::Queue {
  public:
-  Queue(Context& context, bool urgent) : context_(context) {
-    const Api& cu = context.enter();
-    int lowest = 0;
-    int highest = 0;
-    CUstream stream = nullptr;
-    check(cu.cuCtxGetStreamPriorityRange(&lowest, &highest), "read the GPU's priorities");
-    check(cu.cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, urgent ? highest : lowest),
-          "create a GPU stream");
-    stream_ = context.own(stream, cu.cuStreamDestroy);
-  }
+  Queue(Context& context, bool urgent)
+      : context_(context),
+        recorder_(context, urgent),
+        staging_(context, *this),
+        stream_(context.create_stream(urgent)) {}
 
   void copy(driver::Address to, driver::Address from, int64_t bytes) override {
+    if (staging_.carries(to, from, bytes)) return;
     const CUdeviceptr destination = device_pointer(to.pointer);
     const CUdeviceptr source = device_pointer(from.pointer);
     if (to.device == from.device || to.device == driver::Address::kHost || from.device == driver::Address::kHost) {
@@ -105,15 +76,8 @@ class Queue : public driver::Queue {
 
   std::unique_ptr<driver::Recording> record(const driver::Code& code,
                                             std::span<const driver::BoundLaunch> launches) override {
-    const Api& cu = context_.enter();
-    std::vector<std::function<void()>> steps;
-    steps.reserve(launches.size());
-    for (const driver::BoundLaunch& launch : launches) steps.push_back(prepare(static_cast<const Code&>(code), launch));
-
-    CUgraphExec executable = nullptr;
-    check(cu.cuGraphInstantiateWithFlags(&executable, capture(steps).get(), 0), "build a CUDA graph");
     auto recording = std::make_unique<Recording>();
-    recording->graph = context_.own(executable, cu.cuGraphExecDestroy);
+    recording->graph = recorder_.record(static_cast<const Code&>(code), launches);
     return recording;
   }
 
@@ -135,34 +99,10 @@ class Queue : public driver::Queue {
  private:
   CUstream stream() const { return stream_.get(); }
 
-  /// Does now whatever a capture forbids, such as allocating, and gives the call that queues the launch.
-  std::function<void()> prepare(const Code& code, const driver::BoundLaunch& bound) {
-    if (const auto* call = std::get_if<plan::KernelCall>(&bound.launch->call)) {
-      return [&, call] { launch_kernel(code.kernels[call->kernel], *call, bound.arguments, stream()); };
-    }
-    if (!matmul_) matmul_.emplace(context_, stream());
-    return matmul_->prepare(std::get<plan::MatmulCall>(bound.launch->call), bound.arguments);
-  }
-
-  /// The mode is relaxed because cuBLASLt has not run yet, and may set itself up in its first call.
-  Owned<CUgraph> capture(std::span<const std::function<void()>> steps) {
-    const Api& cu = api();
-    constexpr std::string_view kAction = "capture a CUDA graph";
-    CUgraph graph = nullptr;
-    check(cu.cuStreamBeginCapture(stream(), CU_STREAM_CAPTURE_MODE_RELAXED), kAction);
-    try {
-      for (const auto& step : steps) step();
-    } catch (...) {
-      if (cu.cuStreamEndCapture(stream(), &graph) == CUDA_SUCCESS) cu.cuGraphDestroy(graph);
-      throw;
-    }
-    check(cu.cuStreamEndCapture(stream(), &graph), kAction);
-    return context_.own(graph, cu.cuGraphDestroy);
-  }
-
   Context& context_;
+  Recorder recorder_;
+  Staging staging_;
   Owned<CUstream> stream_;
-  std::optional<MatmulLibrary> matmul_;
 };
 
 }  // namespace

@@ -25,6 +25,8 @@ class Toolchain {
   virtual ~Toolchain() = default;
 
   virtual const Dialect& dialect() const = 0;
+  /// A module with one kernel, "gate", for `plan::Procedure::gate`. Empty if the host has to look at each `until`.
+  virtual std::string_view gate_source() const { return {}; }
   /// All that a binary depends on besides its source, for cache keys: the compiler, its version and its flags.
   /// Every run asks, so it is cheap and starts no process.
   virtual std::string identity() const = 0;

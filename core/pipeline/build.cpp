@@ -21,6 +21,22 @@ int compile_jobs() {
   return std::min(CPU_COUNT(&cores), kMostModules);
 }
 
+/// One kernel and one count serve every routine that has an `until`.
+void add_gates(plan::Plan& plan, std::string_view source) {
+  const int kernel = static_cast<int>(plan.kernels.size());
+  const int skipped = static_cast<int>(plan.buffers.size());
+  bool is_used = false;
+  for (plan::Procedure& routine : plan.routines) {
+    if (!routine.until || source.empty()) continue;
+    routine.gate = {plan::KernelCall{kernel}, {{*routine.until}, {.buffer = skipped, .written = true}}};
+    is_used = true;
+  }
+  if (!is_used) return;
+  plan.buffers.push_back({"skipped steps", {DType::I64, {}}, plan::Buffer::Role::Output});
+  plan.kernels.push_back({"gate", static_cast<int>(plan.modules.size())});
+  plan.modules.push_back({std::string(source)});
+}
+
 /// Gives the number of modules that were not in the cache.
 int compile_modules(std::vector<plan::Module>& modules, const Toolchain& toolchain, std::string_view identity,
                     const Cache& cache) {
@@ -64,6 +80,7 @@ Build build(const Program& program, const Target& target, const Toolchain& toolc
   options.modules = compile_jobs();
   Build built{generate(program, target, toolchain.dialect(), options,
                        [&](std::string_view stage, const auto& /*text*/) { times.end(stage); })};
+  add_gates(built.plan, toolchain.gate_source());
   built.modules_compiled = compile_modules(built.plan.modules, toolchain, identity, cache);
   cache.store(key, plan::serialise(built.plan, key));
   times.end("compile");

@@ -14,11 +14,13 @@ namespace {
 /// Waits for the device every few hundredths of a second, which keeps its queue short and ends a failed run early.
 class Pacer {
  public:
-  void after_step(LinkedPlan& linked) {
-    if (++queued_ < stride_) return;
+  /// Says whether it waited.
+  bool after_step(LinkedPlan& linked) {
+    if (++queued_ < stride_) return false;
     linked.wait();
     queued_ = 0;
     stride_ = stopwatch_.restart() < kMilliseconds ? 2 * stride_ : std::max<int64_t>(1, stride_ / 2);
+    return true;
   }
 
  private:
@@ -87,19 +89,22 @@ void Execution::run(const RoutineRun& run, const AfterStep& after_step) {
     const bool is_true = linked_.replicas().front().read({&*procedure.until, 1}).front().at(0).bits != 0;
     return cluster::largest(is_true && cluster::rank() == 0) != 0;
   };
+  const bool is_gated = linked_.has_gate(run.routine);
   Pacer pacer;
   for (int64_t step = 1; step <= run.steps; ++step) {
-    linked_.step(run.routine);
-    pacer.after_step(linked_);
-    if ((after_step && !after_step(step)) || has_ended()) break;
+    is_gated&& step > 1 ? linked_.step_unless_ended(run.routine) : linked_.step(run.routine);
+    const bool has_waited = pacer.after_step(linked_);
+    if (after_step && !after_step(step)) break;
+    if ((has_waited || !is_gated) && has_ended()) break;
   }
   settle();
 }
 
-void Execution::settle() {
+bool Execution::settle() {
   linked_.wait();
   require_mapped_files_unchanged();
   cluster::largest(0);
+  return !linked_.take_back_skipped_steps();
 }
 
 std::vector<HostTensor> Execution::outputs(int routine) {

@@ -35,7 +35,8 @@ class Execution {
   /// Takes the steps, or fewer if the routine's `until` or `after_step` says so, and then settles.
   void run(const RoutineRun& run, const AfterStep& after_step = {});
   /// Waits for every replica on every rank, and fails if one met an index out of range. All ranks call it together.
-  void settle();
+  /// Gives false if the latest step was not taken: a GPU is given steps before it is known that `until` allows them.
+  bool settle();
 
   /// Of its latest step.
   std::vector<HostTensor> outputs(int routine);

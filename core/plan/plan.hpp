@@ -75,6 +75,7 @@ struct MatmulCall {
   int64_t batch = 1, m = 1, n = 1, k = 1;
   Matrix a, b, c;
   bool allows_tf32 = false;
+  bool has_bias = false;  ///< A fourth argument, n values of c's dtype, is added to each row before c is rounded.
 };
 
 /// Combines the first argument's buffer across replicas, into the second's.
@@ -117,6 +118,9 @@ struct Procedure {
   std::vector<Swap> swaps;       ///< Buffers that trade places after each step.
   std::vector<Check> checks;
   std::optional<int> until;
+  /// Lets a device skip the steps that were queued after the last. Its arguments are `until` and an i64 count of the
+  /// skipped steps. If the first is true, it adds to the second, and the step's launches do not run.
+  std::optional<Launch> gate;
   std::vector<Placement> placements;
   int64_t pool_bytes = 0;  ///< For its temporaries.
 };

@@ -30,14 +30,16 @@ auto fields(Is<Kernel> auto& x) {
 auto fields(Is<Argument> auto& x) { return std::tie(x.buffer, x.offset, x.written); }
 auto fields(Is<KernelCall> auto& x) { return std::tie(x.kernel, x.scalars); }
 auto fields(Is<MatmulCall::Matrix> auto& x) { return std::tie(x.dtype, x.batch, x.row, x.column); }
-auto fields(Is<MatmulCall> auto& x) { return std::tie(x.batch, x.m, x.n, x.k, x.a, x.b, x.c, x.allows_tf32); }
+auto fields(Is<MatmulCall> auto& x) {
+  return std::tie(x.batch, x.m, x.n, x.k, x.a, x.b, x.c, x.allows_tf32, x.has_bias);
+}
 auto fields(Is<AllReduceCall> auto& x) { return std::tie(x.reduction); }
 auto fields(Is<Launch> auto& x) { return std::tie(x.call, x.arguments, x.origins); }
 auto fields(Is<Placement> auto& x) { return std::tie(x.origin, x.mode, x.reason); }
 auto fields(Is<Procedure::Swap> auto& x) { return std::tie(x.state, x.spare); }
 auto fields(Is<Procedure::Check> auto& x) { return std::tie(x.buffer, x.origin, x.complaint); }
 auto fields(Is<Procedure> auto& x) {
-  return std::tie(x.name, x.launches, x.outputs, x.swaps, x.checks, x.until, x.placements);
+  return std::tie(x.name, x.launches, x.outputs, x.swaps, x.checks, x.until, x.gate, x.placements);
 }
 auto fields(Is<Plan> auto& x) { return std::tie(x.target, x.buffers, x.modules, x.kernels, x.setup, x.routines); }
 

@@ -50,6 +50,8 @@ struct Address {
 struct BoundLaunch {
   const plan::Launch* launch = nullptr;
   std::vector<void*> arguments;
+  std::vector<std::span<const std::byte>> buffers;  ///< For each argument, all that the launch may touch through it.
+  bool is_gate = false;  ///< It is a procedure's gate, which comes first and decides whether the others run.
 };
 
 /// The end of a queue, at the moment it was marked.
@@ -67,7 +69,7 @@ class Code {
   virtual ~Code() = default;
 };
 
-/// Launches that are replayed in order, as one piece of work: on CUDA, a graph.
+/// Launches that are replayed as if in order, as one piece of work: on CUDA, a graph.
 class Recording {
  public:
   virtual ~Recording() = default;

@@ -1,10 +1,13 @@
 #include "core/runtime/linked_plan.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <utility>
 
 #include "core/plan/arrange.hpp"
 #include "core/runtime/cluster.hpp"
+#include "core/runtime/environment.hpp"
 #include "core/support/file.hpp"
 #include "core/support/math.hpp"
 #include "core/support/source.hpp"
@@ -49,6 +52,8 @@ bool is_loaded(const plan::Buffer& buffer) {
   return buffer.variable >= 0 && buffer.role != Role::Replica && !buffer.initialised;
 }
 
+int skipped_count_of(const plan::Procedure& gated) { return gated.gate.value().arguments.back().buffer; }
+
 [[noreturn]] void report_fault(const Origin& origin, int64_t index, const std::string& complaint) {
   const std::string message = fmt::format("in '{}', index {} {}", origin.name, index, complaint);
   std::optional<std::string> text = origin.line > 0 ? try_read_file(origin.file) : std::nullopt;
@@ -70,6 +75,13 @@ LinkedPlan::LinkedPlan(plan::Plan plan, std::deque<Device>& devices, const LinkO
   plan::for_each_procedure(plan_, [&](const plan::Procedure& procedure) {
     for (const plan::Procedure::Check& check : procedure.checks) checks_.push_back(&check);
   });
+  for (int routine = 0; routine < std::ssize(plan_.routines); ++routine) {
+    const plan::Procedure& procedure = plan_.routines[routine];
+    // Other replicas would have to be told.
+    if (!procedure.gate || options.replicas * cluster::size() > 1) continue;
+    Timetable timetable(plan_, procedure, movable);
+    if (timetable.add_gate(*procedure.gate)) gated_timetables_.emplace(routine, std::move(timetable));
+  }
 
   create_replicas(devices);
   load_shared(load);
@@ -210,6 +222,32 @@ void LinkedPlan::step_by_launch(int routine, const std::function<void(int launch
     synchronize();
     after_launch(launch);
   });
+}
+
+bool LinkedPlan::has_gate(int routine) const {
+  return gated_timetables_.contains(routine) && environment_variable("TJIT_GATE") != "0";
+}
+
+void LinkedPlan::step_unless_ended(int routine) {
+  const plan::Procedure& procedure = plan_.routines[routine];
+  const Timetable& timetable = gated_timetables_.at(routine);
+  Replica& replica = replicas_.front();
+  if (std::exchange(maybe_skipped_, &procedure) == nullptr)
+    replica.stream().fill(replica.context().memory(skipped_count_of(procedure)), {DType::U32, 0});
+  replica.begin_step(timetable);
+  replica.replay(timetable, 0);
+  replica.end_step(timetable, procedure);
+}
+
+bool LinkedPlan::take_back_skipped_steps() {
+  const plan::Procedure* procedure = std::exchange(maybe_skipped_, nullptr);
+  if (procedure == nullptr) return false;
+  Replica& replica = replicas_.front();
+  const int64_t skipped = replica.read(std::array{skipped_count_of(*procedure)}).front().at(0).as_int();
+  if (skipped % 2 == 1) {
+    for (const auto& [state, spare] : procedure->swaps) replica.context().exchange(state, spare);
+  }
+  return skipped > 0;
 }
 
 void LinkedPlan::synchronize() {

@@ -45,6 +45,13 @@ class LinkedPlan {
   void step(int routine);
   /// The same step, but it waits for each launch and then tells `after_launch` its number.
   void step_by_launch(int routine, const std::function<void(int launch)>& after_launch);
+  /// Whether the device can itself tell that the routine's `until` has ended it.
+  bool has_gate(int routine) const;
+  /// Queues a step that the device skips if `until` was true in the step before. Call `take_back_skipped_steps` before
+  /// the states are used in any other way.
+  void step_unless_ended(int routine);
+  /// Waits, and undoes the host's part of any steps that were skipped. Says whether there were some.
+  bool take_back_skipped_steps();
   /// Waits for all that is queued.
   void synchronize();
   /// Waits, and fails if any step so far met an index out of range.
@@ -75,6 +82,8 @@ class LinkedPlan {
   Layout layout_;
   std::deque<Timetable> timetables_;  ///< The routines', then the set-up's.
   std::map<int, Timetable> timetables_by_launch_;
+  std::map<int, Timetable> gated_timetables_;
+  const plan::Procedure* maybe_skipped_ = nullptr;
   std::vector<const plan::Procedure::Check*> checks_;
   std::deque<Root> roots_;
   std::optional<MergeBuffer> merge_buffer_;

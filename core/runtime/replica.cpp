@@ -12,7 +12,8 @@ constexpr size_t kRecordingsPerRoutine = 2;
 
 bool is_empty(const plan::Plan& plan, const plan::Launch& launch) {
   if (const auto* call = std::get_if<plan::KernelCall>(&launch.call)) return plan.kernels[call->kernel].items == 0;
-  return plan.buffers[launch.arguments.back().buffer].type.size() == 0;
+  const auto result = std::ranges::find_if(launch.arguments, &plan::Argument::written);
+  return plan.buffers[result->buffer].type.size() == 0;
 }
 
 }  // namespace
@@ -50,6 +51,13 @@ Timetable::Timetable(const plan::Plan& plan, const plan::Procedure& procedure, c
   }
 }
 
+bool Timetable::add_gate(const plan::Launch& launch) {
+  if (segments.size() != 1 || segments.front().launches.empty()) return false;
+  gate = &launch;
+  segments.front().launches.insert(segments.front().launches.begin(), gate);
+  return true;
+}
+
 Replica::Replica(const plan::Plan& plan, DeviceContext& root, const driver::Code& code, int number, int streams,
                  const driver::QueueOptions& options)
     : plan_(plan),
@@ -74,9 +82,11 @@ Replica::Recorded Replica::record(const Timetable& timetable) {
   for (const Timetable::Segment& segment : timetable.segments) {
     std::vector<driver::BoundLaunch> bound;
     for (const plan::Launch* launch : segment.launches) {
-      bound.push_back({launch});
+      bound.push_back({.launch = launch, .is_gate = launch == timetable.gate});
       for (const plan::Argument& argument : launch->arguments) {
-        bound.back().arguments.push_back(context_.memory(argument.buffer).slice(argument.offset, 0).data.get());
+        const Memory& memory = context_.memory(argument.buffer);
+        bound.back().arguments.push_back(memory.slice(argument.offset, 0).data.get());
+        bound.back().buffers.emplace_back(memory.data.get(), memory.bytes);
       }
     }
     recorded.segments.push_back(bound.empty() ? nullptr : streams_[segment.stream].record(code_, bound));

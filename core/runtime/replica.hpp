@@ -23,7 +23,11 @@ struct Timetable {
   Timetable(const plan::Plan& plan, const plan::Procedure& procedure, const std::vector<bool>& movable,
             bool segment_per_launch = false);
 
+  /// Puts a gate in front, if the procedure is one piece for the device. Says whether it was.
+  bool add_gate(const plan::Launch& launch);
+
   std::vector<Segment> segments;
+  const plan::Launch* gate = nullptr;
   int streams = 1;
   std::vector<int> moving_buffers;  ///< The movable ones that it uses.
 };

@@ -118,5 +118,13 @@ outputs = ["other"]
   CHECK_THAT(document, !ContainsSubstring("unused"));
 }
 
+TEST_CASE_METHOD(User, "no step after the until is logged") {
+  write("g.toml",
+        "[outputs]\ntaken = 'step + 1'\n[routines.r]\noutputs = ['taken']\nsteps = 99\nuntil = 'step == 4'\n");
+  const std::string run = "tjit run g.toml --backend " + GENERATE(from_range(backends()));
+  CHECK(succeeds(run + " --log-every 1") == "step,taken\n1,1\n2,2\n3,3\n4,4\n5,5\ntaken: i64[] = 5\n");
+  CHECK(succeeds(run + " --log-every 3") == "step,taken\n3,3\ntaken: i64[] = 5\n");
+}
+
 }  // namespace
 }  // namespace tjit

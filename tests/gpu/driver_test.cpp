@@ -67,16 +67,16 @@ TEST_CASE("code that does not fit the device is refused when it is loaded") {
   Bench bench;
   const std::string source = greedy_kernel("k", 32);
   CHECK_THROWS_WITH(bench.load(bench.compile(source), {.name = "k", .threads = 33}), ContainsSubstring("33 threads"));
-  CHECK_THROWS_WITH(bench.load(bench.compile(source), {.name = "k", .scratch_bytes = 49153}),
-                    ContainsSubstring("49153 bytes of shared memory"));
+  CHECK_THROWS_WITH(bench.load(bench.compile(source), {.name = "k", .scratch_bytes = 1 << 20}),
+                    ContainsSubstring("1048576 bytes of shared memory"));
   const char* foreign = bench.device->properties().target.name == "sm_90" ? "sm_80" : "sm_90";
   CHECK(status_of([&] { bench.load(bench.compile(source, foreign), {.name = "k"}); }) == ExitStatus::Unavailable);
 }
 
-TEST_CASE("a launch may have over 65,535 blocks, or 1,024 threads with 48 KiB of shared memory") {
+TEST_CASE("a launch may have over 65,535 blocks, or 1,024 threads with 96 KiB of shared memory") {
   const plan::Kernel kernel =
       GENERATE(plan::Kernel{.name = "k", .items = 70'000, .scratch_bytes = 4},
-               plan::Kernel{.name = "k", .items = 2, .threads = 1024, .scratch_bytes = 48 << 10});
+               plan::Kernel{.name = "k", .items = 2, .threads = 1024, .scratch_bytes = 96 << 10});
   Bench bench;
   bench.load(bench.compile(R"(
 extern "C" __global__ void __launch_bounds__(1024) k(int* data, long long last) {
@@ -135,15 +135,16 @@ TEST_CASE("the host reads pinned and managed memory once the queue is idle") {
   CHECK(*data.pointer == std::byte{9});
 }
 
-TEST_CASE("products go through cuBLASLt in every layout") {
+TEST_CASE("products go through cuBLASLt in every layout, with a bias or without") {
   using Matrix = plan::MatmulCall::Matrix;
   const DType dtype = GENERATE(DType::F32, DType::F64, DType::F16, DType::BF16);
-  const DType result_dtype = dtype == DType::F16 ? DType::F32 : dtype;
+  const bool has_bias = GENERATE(false, true);
+  const DType result_dtype = dtype == DType::F16 && !has_bias ? DType::F32 : dtype;
   const auto [m, n, k] = GENERATE(table<int, int, int>({{3, 5, 4}, {1, 5, 4}, {3, 1, 4}, {3, 5, 1}}));
   const Matrix a = GENERATE_COPY(Matrix{dtype, 37, 7, 1}, Matrix{dtype, 37, 1, 6});
   const Matrix b = GENERATE_COPY(Matrix{dtype, 0, 5, 1}, Matrix{dtype, 40, 1, 4});
   const Matrix c{result_dtype, 18, 6, 1};
-  CAPTURE(name_of(dtype), m * 100 + n * 10 + k, a.row, b.row);
+  CAPTURE(name_of(dtype), has_bias, m * 100 + n * 10 + k, a.row, b.row);
 
   HostTensor values({dtype, {100}});
   for (int i = 0; i < 100; ++i) values.set(i, Scalar::from_int(dtype, i * i % 7 - 3));
@@ -152,14 +153,14 @@ TEST_CASE("products go through cuBLASLt in every layout") {
   // Both operands lie in one buffer, and start at odd elements.
   std::byte* operands = bench.upload(std::vector(values.data(), values.data() + values.type().bytes())).pointer;
   const Address result = bench.allocate(product.type().bytes());
-  bench.launch({plan::MatmulCall{2, m, n, k, a, b, c}},
-               {operands + bytes_of(dtype), operands + 3 * bytes_of(dtype), result.pointer});
+  bench.launch({plan::MatmulCall{2, m, n, k, a, b, c, false, has_bias}},
+               {operands + bytes_of(dtype), operands + 3 * bytes_of(dtype), result.pointer, operands});
   bench.queue->copy({product.mutable_data()}, result, product.type().bytes());
   bench.queue->synchronize();
 
   for (int at = 0; at < 2 * m * n; ++at) {
     const auto [batch, i, j] = std::array{at / (m * n), at / n % m, at % n};
-    double sum = 0;
+    double sum = has_bias ? values.at(j).as_double() : 0;
     for (int inner = 0; inner < k; ++inner) {
       sum += values.at(1 + batch * a.batch + i * a.row + inner * a.column).as_double() *
              values.at(3 + batch * b.batch + inner * b.row + j * b.column).as_double();

@@ -27,6 +27,8 @@ struct Operation : Object {
   cublasComputeType_t compute = CUBLAS_COMPUTE_32F;
   cudaDataType scale = CUDA_R_32F;
   int32_t transpose_a = CUBLAS_OP_N, transpose_b = CUBLAS_OP_N;
+  uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+  CUdeviceptr bias = 0;
 };
 
 /// What the heuristic was promised. The algorithm that it gives holds a copy, and relies on all of it.
@@ -107,7 +109,7 @@ struct Matrix {
   }
 };
 
-void multiply(const Matrix& a, const Matrix& b, const Matrix& d, CUstream stream) {
+void multiply(const Matrix& a, const Matrix& b, const std::vector<Matrix>& addends, const Matrix& d, CUstream stream) {
   const int64_t depth = a.columns;
   std::vector<double> rows(a.rows * depth);
   std::vector<double> column(depth);
@@ -116,12 +118,22 @@ void multiply(const Matrix& a, const Matrix& b, const Matrix& d, CUstream stream
     for (int64_t j = 0; j < d.columns; ++j) {
       for (int64_t k = 0; k < depth; ++k) column[k] = b.at(stream, which, k, j);
       for (int64_t i = 0; i < d.rows; ++i) {
-        const double sum = std::inner_product(column.begin(), column.end(), &rows[i * depth], 0.0);
+        double sum = std::inner_product(column.begin(), column.end(), &rows[i * depth], 0.0);
+        for (const Matrix& addend : addends) sum += addend.at(stream, which, i, j);
         const Scalar rounded = Scalar::from_double(d.dtype, sum);
         std::memcpy(d.element(stream, which, i, j), &rounded.bits, tjit::bytes_of(d.dtype));
       }
     }
   }
+}
+
+/// One value for each row of the result, as a matrix of the result's shape.
+Matrix bias_of(const Operation& operation, const Matrix& d) {
+  require(operation.epilogue == CUBLASLT_EPILOGUE_BIAS, "the stand-in lacks this epilogue");
+  const int64_t size = tjit::bytes_of(d.dtype);
+  const Reference memory(operation.bias, d.rows * size);
+  memory.require_reachable();
+  return {d.dtype, d.batch, d.rows, d.columns, 0, size, 0, memory};
 }
 
 void require_types(const Operation& operation, DType a, DType b, DType d) {
@@ -203,6 +215,8 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t handle, cubla
     switch (Operation& operation = *operations.at(handle); which) {
       case CUBLASLT_MATMUL_DESC_TRANSA: return assign(operation.transpose_a, value, bytes);
       case CUBLASLT_MATMUL_DESC_TRANSB: return assign(operation.transpose_b, value, bytes);
+      case CUBLASLT_MATMUL_DESC_EPILOGUE: return assign(operation.epilogue, value, bytes);
+      case CUBLASLT_MATMUL_DESC_BIAS_POINTER: return assign(operation.bias, value, bytes);
       default: require(false, "the stand-in lacks this attribute");
     }
   });
@@ -258,13 +272,17 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     const Operation& operation = *operations.at(operation_handle);
     const Matrix a = Matrix::of(a_layout, a_data, operation.transpose_a != CUBLAS_OP_N, promise.alignments[0]);
     const Matrix b = Matrix::of(b_layout, b_data, operation.transpose_b != CUBLAS_OP_N, promise.alignments[1]);
-    Matrix::of(c_layout, c_data, false, promise.alignments[2]);
+    const Matrix c = Matrix::of(c_layout, c_data, false, promise.alignments[2]);
     const Matrix d = Matrix::of(d_layout, d_data, false, promise.alignments[3]);
 
     require_types(operation, a.dtype, b.dtype, d.dtype);
     require(a.rows == d.rows && b.columns == d.columns && a.columns == b.rows, "the matrices' shapes disagree");
     require(a.batch == d.batch && b.batch == d.batch, "the matrices' batch counts disagree");
-    require(scale_at(operation, alpha) == 1 && scale_at(operation, beta) == 0, "the stand-in does not scale");
+    const double kept = scale_at(operation, beta);
+    require(scale_at(operation, alpha) == 1 && (kept == 0 || kept == 1), "the stand-in does not scale");
+    std::vector<Matrix> addends;
+    if (kept == 1) addends.push_back(c);
+    if (operation.epilogue != CUBLASLT_EPILOGUE_DEFAULT) addends.push_back(bias_of(operation, d));
     require(d_data != a_data && d_data != b_data, "the result overwrites an operand");
     const auto workspace_address = reinterpret_cast<CUdeviceptr>(workspace_data);
     require(workspace_bytes >= promise.workspace_bytes && workspace_address % 256 == 0,
@@ -272,7 +290,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
 
     enqueue(stream, [=, workspace = Reference(workspace_address, workspace_bytes)](CUstream running_on) {
       workspace.use(running_on);
-      multiply(a, b, d, running_on);
+      multiply(a, b, addends, d, running_on);
     });
   });
 }

@@ -60,6 +60,10 @@ struct Kernel<body> {
 
 }  // namespace standin
 
+extern "C" inline void cudaGraphSetConditional(standin::Word handle, unsigned value) {
+  *reinterpret_cast<unsigned*>(handle) = value;
+}
+
 inline void ptx_cvt_f32_f16(float& result, unsigned short bits) { result = gpu->from_f16(bits); }
 inline void ptx_cvt_rn_f16_f32(unsigned short& result, float value) { result = gpu->to_f16(value); }
 

@@ -36,7 +36,8 @@ struct Device {
 };
 
 constexpr size_t kDeviceBytes = size_t{8} << 30;
-constexpr int kMaxSharedBytes = 48 << 10;
+constexpr int kDefaultSharedBytes = 48 << 10;
+constexpr int kMaxSharedBytes = 227 << 10;
 
 /// The device of the thread's current context. Refuses if there is none, or if it has faulted.
 Device& current_device();

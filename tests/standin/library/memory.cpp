@@ -176,6 +176,14 @@ CUresult cuMemHostAlloc(void** pointer, size_t bytes, unsigned int flags) {
 CUresult cuMemFree(CUdeviceptr address) { return deallocate(address, false); }
 CUresult cuMemFreeHost(void* pointer) { return deallocate(reinterpret_cast<CUdeviceptr>(pointer), true); }
 
+CUresult cuPointerGetAttributes(unsigned int count, CUpointer_attribute* which, void** answers, CUdeviceptr address) {
+  return serve([&] {
+    require(count == 1 && *which == CU_POINTER_ATTRIBUTE_MEMORY_TYPE, "the stand-in lacks this attribute");
+    const CUmemorytype known = address < kFirstDeviceAddress ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    *static_cast<unsigned*>(*answers) = Reference(address, 1).device() != nullptr ? unsigned{known} : 0;
+  });
+}
+
 CUresult cuStreamAttachMemAsync(CUstream stream, CUdeviceptr address, size_t bytes, unsigned int flags) {
   return serve([&] {
     require(allocations.contains(address) && allocations.at(address)->kind == Allocation::Kind::Managed && bytes == 0,

@@ -18,15 +18,23 @@ namespace {
 
 struct Module : Object {
   void* library = nullptr;  ///< Until it is unloaded.
-  int file = -1;            ///< Open for as long, because the loader knows the library by this number.
+  std::string source;
+  int file = -1;  ///< Open for as long, because the loader knows the library by this number.
 };
 
 struct Function {
   std::string name;
   std::shared_ptr<Module> module;
   Entry entry;
+  unsigned most_shared_bytes = kDefaultSharedBytes;
 
   void require_current() const { module->require_current(); }
+
+  bool awaits_earlier_kernels() const {
+    const std::string& source = module->source;
+    const size_t start = source.find(fmt::format(") {}(", name));
+    return source.find("await_earlier_kernels()", start) < source.find("__global__", start);
+  }
 };
 
 Handles<CUmodule, Module> modules;
@@ -104,6 +112,7 @@ CUresult cuModuleLoadData(CUmodule* handle, const void* image) {
     const auto module = std::make_shared<Module>();
     module->library = library;
     module->file = file;
+    module->source = source;
     *handle = modules.add(module);
   });
 }
@@ -128,26 +137,32 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule handle, const char* 
 
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute which, CUfunction function) {
   return serve([&] {
-    switch (which) {
-      case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
-        *value = std::min(functions.in_context(function)->entry.max_threads, 1024);
-        break;
-      case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: *value = kMaxSharedBytes; break;
-      default: throw Refusal{CUDA_ERROR_NOT_SUPPORTED, "the stand-in lacks this attribute"};
-    }
+    require(which == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, "the stand-in lacks this attribute");
+    *value = std::min(functions.in_context(function)->entry.max_threads, 1024);
   });
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned int grid_x, unsigned int grid_y, unsigned int grid_z,
-                        unsigned int block_x, unsigned int block_y, unsigned int block_z, unsigned int shared_bytes,
-                        CUstream stream, void** /*parameters*/, void** extra) {
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int value) {
   return serve([&] {
+    require(which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, "the stand-in lacks this attribute");
+    require(value <= kMaxSharedBytes, "the GPU has less shared memory");
+    functions.in_context(function)->most_shared_bytes = value;
+  });
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** /*parameters*/, void** extra) {
+  return serve([&] {
+    const auto& [grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, attributes, count] = *config;
     Launch launch{functions.in_context(function), {grid_x, block_x, shared_bytes}};
+    require(count == 0 || (count == 1 && attributes->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION),
+            "the stand-in lacks this attribute");
+    require(count == 0 || launch.function->awaits_earlier_kernels(),
+            "a kernel that starts early never waits for those before it");
     const Entry& entry = launch.function->entry;
     require(grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1, "the stand-in has only one dimension");
     require(grid_x >= 1 && grid_x <= INT32_MAX, "the grid is empty or too large");
     require(block_x >= 1 && block_x <= std::min(entry.max_threads, 1024) * 1U, "the block is empty or too large");
-    require(shared_bytes <= kMaxSharedBytes, "the kernel asks for too much shared memory");
+    require(shared_bytes <= launch.function->most_shared_bytes, "the kernel asks for too much shared memory");
 
     launch.arguments = arguments_of(entry, extra);
     for (int position = 0; position < entry.parameters; ++position) {

@@ -1,19 +1,32 @@
-// Streams, events and graphs. Work waits in its stream until the host, or other work that is running, needs it done.
+// Streams, events and capture. Work waits in its stream until the host, or other work that is running, needs it done.
 
 #include <deque>
 #include <vector>
 
-#include "tests/standin/library/machine.hpp"
+#include "tests/standin/library/graphs.hpp"
 
 namespace standin {
 namespace {
+
+/// Shared by the stream that began it and those that have since waited for one of its events.
+struct Capture {
+  CUgraph handle = nullptr;
+  std::shared_ptr<Graph> graph;
+  std::vector<CUstream> streams;
+  bool is_spoilt = false;
+};
+
+/// A place in a capture: the nodes that whatever comes next depends on, directly or not.
+struct CapturePoint {
+  std::shared_ptr<Capture> capture;
+  std::set<size_t> ancestors;
+};
 
 struct Stream : Object {
   CUstream handle = nullptr;
   std::deque<Work> pending;
   size_t started = 0;
-  std::optional<std::vector<Work>> capture;
-  bool is_capture_spoilt = false;
+  CapturePoint capturing;
 
   size_t end() const { return started + pending.size(); }
 
@@ -44,8 +57,9 @@ struct Stream : Object {
   }
 
   Stream& outside_capture() {
-    is_capture_spoilt = capture.has_value();
-    require(!capture, "the call is not allowed while the stream captures", CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    if (capturing.capture) capturing.capture->is_spoilt = true;
+    require(!capturing.capture, "the call is not allowed while the stream captures",
+            CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     return *this;
   }
 };
@@ -53,30 +67,41 @@ struct Stream : Object {
 struct Event : Object {
   std::shared_ptr<Stream> stream;
   size_t position = 0;
+  CapturePoint captured;
 
   /// The real driver counts an event that was never recorded as done, which hides a missing record.
   Stream& recorded_stream() const {
     require(stream != nullptr, "the event was never recorded");
+    require(!captured.capture, "the event was recorded in a capture", CUDA_ERROR_CAPTURED_EVENT);
     return *stream;
   }
 };
 
-struct Graph : Object {
-  explicit Graph(std::vector<Work> work) : nodes(std::move(work)) {}
-  std::vector<Work> nodes;
-};
-
 Handles<CUstream, Stream> streams;
 Handles<CUevent, Event> events;
-Handles<CUgraph, Graph> graphs;
-Handles<CUgraphExec, Graph> executables;
+
+void wait_in_capture(Stream& stream, const CapturePoint& point) {
+  require(!point.capture->streams.empty(), "the event's capture has ended", CUDA_ERROR_CAPTURED_EVENT);
+  if (!stream.capturing.capture) point.capture->streams.push_back(stream.handle);
+  require(!stream.capturing.capture || stream.capturing.capture == point.capture, "the wait would merge two captures",
+          CUDA_ERROR_STREAM_CAPTURE_MERGE);
+  stream.capturing.capture = point.capture;
+  stream.capturing.ancestors.insert(point.ancestors.begin(), point.ancestors.end());
+}
+
+void begin_capture(CUstream stream, CUgraph graph) {
+  const Capture capture{graph, graph != nullptr ? graph_of(graph) : std::make_shared<Graph>(), {stream}};
+  require(capture.graph->nodes.empty(), "the stand-in captures only into an empty graph");
+  streams.in_context(stream)->outside_capture().capturing = {std::make_shared<Capture>(capture)};
+}
 
 }  // namespace
 
 void enqueue(CUstream stream, Work work) {
   const auto target = streams.in_context(stream);
-  if (target->capture) {
-    target->capture->push_back(std::move(work));
+  if (auto& [capture, ancestors] = target->capturing; capture) {
+    capture->graph->nodes.push_back({std::move(work), ancestors});
+    ancestors.insert(capture->graph->nodes.size() - 1);
   } else {
     target->pending.push_back(std::move(work));
   }
@@ -119,6 +144,7 @@ CUresult cuStreamQuery(CUstream handle) {
 CUresult cuStreamWaitEvent(CUstream stream, CUevent handle, unsigned int /*flags*/) {
   return serve([&] {
     const auto event = events.at(handle);
+    if (event->captured.capture) return wait_in_capture(*streams.in_context(stream), event->captured);
     event->recorded_stream();
     streams.in_context(stream)->outside_capture();
     enqueue(stream, [other = event->stream, position = event->position](CUstream) { other->finish(position); });
@@ -137,7 +163,8 @@ CUresult cuEventRecord(CUevent handle, CUstream stream) {
   return serve([&] {
     const auto event = events.in_context(handle);
     event->stream = streams.in_context(stream);
-    event->position = event->stream->outside_capture().end();
+    event->position = event->stream->end();
+    event->captured = event->stream->capturing;
   });
 }
 
@@ -156,33 +183,29 @@ CUresult cuEventQuery(CUevent handle) {
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
-  return serve([&] { streams.in_context(stream)->outside_capture().capture.emplace(); });
+  return serve([&] { begin_capture(stream, nullptr); });
 }
+
+#if CUDA_VERSION >= 13000
+CUresult cuStreamBeginCaptureToGraph(CUstream stream, CUgraph graph, const CUgraphNode* /*dependencies*/,
+                                     const CUgraphEdgeData* /*edges*/, size_t count, CUstreamCaptureMode /*mode*/) {
+  return serve([&] {
+    require(graph != nullptr && count == 0, "the stand-in needs a graph, and takes no dependencies");
+    begin_capture(stream, graph);
+  });
+}
+#endif
 
 CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
   return serve([&] {
-    const auto stream = streams.in_context(handle);
-    require(stream->capture.has_value(), "the stream is not capturing", CUDA_ERROR_ILLEGAL_STATE);
-    std::vector<Work> nodes = *std::exchange(stream->capture, std::nullopt);
-    require(!stream->is_capture_spoilt, "a forbidden call spoilt the capture", CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
-    *graph = graphs.add(std::make_shared<Graph>(std::move(nodes)));
-  });
-}
-
-CUresult cuGraphDestroy(CUgraph graph) {
-  return serve_release([&] { graphs.release(graph); });
-}
-
-CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long /*flags*/) {
-  return serve([&] { *executable = executables.add(std::make_shared<Graph>(graphs.in_context(graph)->nodes)); });
-}
-
-CUresult cuGraphExecDestroy(CUgraphExec executable) {
-  return serve_release([&] { executables.release(executable); });
-}
-
-CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
-  return serve([&] {
-    for (const Work& node : executables.in_context(executable)->nodes) enqueue(stream, node);
+    const auto [capture, ancestors] = streams.in_context(handle)->capturing;
+    require(capture != nullptr, "the stream is not capturing", CUDA_ERROR_ILLEGAL_STATE);
+    require(capture->streams.front() == handle, "another stream began the capture",
+            CUDA_ERROR_STREAM_CAPTURE_UNMATCHED);
+    for (CUstream member : std::exchange(capture->streams, {})) streams.at(member)->capturing = {};
+    require(!capture->is_spoilt, "a forbidden call spoilt the capture", CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+    require(ancestors.size() == capture->graph->nodes.size(), "a branch was not joined",
+            CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
+    *graph = capture->handle != nullptr ? capture->handle : add_graph(capture->graph);
   });
 }
