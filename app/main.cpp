@@ -7,6 +7,7 @@
 #include "app/pipes.hpp"
 #include "app/signals.hpp"
 #include "core/runtime/cluster.hpp"
+#include "core/support/file.hpp"
 
 namespace tjit::app {
 namespace {
@@ -15,6 +16,7 @@ int run_command_line(int argc, char** argv) {
   const std::optional<Options> options = parse_command_line(argc, argv);
   ExitStatus status = ExitStatus::Success;
   if (options) {
+    reserve_standard_streams();
     explain_file_signals();
     // A service may start with no PATH, and the C compiler needs one to find its linker.
     setenv("PATH", "/usr/bin:/bin", 0);

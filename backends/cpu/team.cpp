@@ -4,8 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <mutex>
 
 #include "backends/cpu/machine.hpp"
 
@@ -22,7 +24,7 @@ constexpr double kNanosecondsBeforeHelpers = 100'000;
 
 std::atomic<int> regions_starting = 0;
 
-/// If GCC's OpenMP cannot start a thread it exits with 1, which from tjit would mean that a comparison failed.
+/// If OpenMP cannot start a thread, LLVM's aborts, and GCC's exits with the status of a failed comparison.
 void correct_exit_status() {
   if (regions_starting == 0) return;
   std::fputs("tjit: error: the system allows no more threads; ask for fewer with --threads\n", stderr);
@@ -50,7 +52,11 @@ bool Team::has_helpers_for(const Task& task) {
   if (nanoseconds_alone_ < kNanosecondsBeforeHelpers) return false;
   // OpenMP's threads end with the thread that began their region, so none is left spinning at exit.
   region_ = start_thread([this] {
-    [[maybe_unused]] static const int registered = std::atexit(correct_exit_status);
+    static std::once_flag once;
+    std::call_once(once, [] {
+      std::atexit(correct_exit_status);
+      std::signal(SIGABRT, [](int) { correct_exit_status(); });
+    });
     ++regions_starting;
 #pragma omp parallel num_threads(threads() - 1)
     {

@@ -1,7 +1,6 @@
 #include "backends/cpu/toolchain.hpp"
 
 #include <elf.h>
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <gnu/libc-version.h>
 #include <spawn.h>
@@ -116,15 +115,15 @@ class ScratchFolder {
 };
 
 /// Gives its status as `waitpid` does. All that it prints goes to `log`.
-int run_compiler(std::vector<std::string> command, const std::string& log) {
+int run_compiler(std::vector<std::string> command, const File& log) {
   std::vector<char*> arguments;
   for (std::string& word : command) arguments.push_back(word.data());
   arguments.push_back(nullptr);
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
-  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO})
+    posix_spawn_file_actions_adddup2(&actions, log.descriptor(), stream);
   pid_t child = 0;
   const int error = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
@@ -134,6 +133,7 @@ int run_compiler(std::vector<std::string> command, const std::string& log) {
   }
   int status = 0;
   TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+  lseek(log.descriptor(), 0, SEEK_SET);
   return status;
 }
 
@@ -165,7 +165,8 @@ class CCompiler final : public Toolchain {
     const ScratchFolder folder;
     const std::string input = folder.file(kSourceFile);
     const std::string output = folder.file("kernels.so");
-    const std::string log = folder.file("log");
+    // Not in the folder, so that the compiler can say when the disk is full.
+    const File log = File::in_memory("the C compiler's messages");
     write_file(input, source);
 
     std::vector<std::string> command = compiler_;
@@ -179,7 +180,7 @@ class CCompiler final : public Toolchain {
                             : status != 0       ? fmt::format("exit status {}", WEXITSTATUS(status))
                                                 : "it wrote no whole library";
     unavailable("the C compiler '{}' failed on the kernels for {} ({})\n{}", fmt::join(compiler_, " "), target_.name,
-                how, trim(read_file(log).substr(0, kLongestLog)));
+                how, trim(log.read_all().substr(0, kLongestLog)));
   }
 
   std::string_view source_extension() const override { return ".c"; }

@@ -28,6 +28,7 @@ std::optional<struct stat> status_of(const std::string& path) {
   return status;
 }
 
+/// What is judged is the open file, whatever happens to its path meanwhile.
 std::optional<File> open_trusted(const std::string& path) {
   std::optional<File> file = File::try_open(path);
   return file && file->is_trusted() ? std::move(file) : std::nullopt;
@@ -84,8 +85,9 @@ std::string Cache::path_of(const std::string& key) const { return join_path(fold
 
 std::optional<std::string> Cache::find(const std::string& key) const {
   try {
-    // The file that is judged is the one that is read, whatever happens to its path meanwhile.
-    const std::optional<File> entry = open_trusted(folder_) ? open_trusted(path_of(key)) : std::nullopt;
+    const std::optional<struct stat> status = open_trusted(folder_) ? status_of(path_of(key)) : std::nullopt;
+    // Opening a pipe would wait for ever.
+    const std::optional<File> entry = status && S_ISREG(status->st_mode) ? open_trusted(path_of(key)) : std::nullopt;
     if (entry) return entry->read_all();
   } catch (const Error&) {
     // An entry that cannot be read is built again.

@@ -72,7 +72,13 @@ void spool_standard_input(int64_t limit) {
       unavailable("standard input holds more than the {} bytes that can be kept in memory; name a file", limit);
     copy.write(std::exchange(filled, filled + std::ssize(block)), block);
   });
-  dup2(copy.descriptor_, STDIN_FILENO);
+  dup2(copy.descriptor(), STDIN_FILENO);
+}
+
+void reserve_standard_streams() {
+  int descriptor = 0;
+  while (descriptor >= 0 && descriptor <= STDERR_FILENO) descriptor = ::open("/dev/null", O_RDONLY);
+  close(descriptor);
 }
 
 const char* system_path(const std::string& path) { return path == kStandardInput ? "/proc/self/fd/0" : path.c_str(); }

@@ -22,6 +22,8 @@ inline constexpr const char* kStandardOutput = "<stdout>";
 /// Makes standard input a file that can be opened many times and mapped. A pipe is read to its end, into memory, and
 /// one that holds more than `limit` bytes is an error.
 void spool_standard_input(int64_t limit);
+/// Fills the places of standard streams that are closed, or what is printed would land in the next file to be opened.
+void reserve_standard_streams();
 /// The path to give to the system or to a library.
 const char* system_path(const std::string& path);
 
@@ -46,6 +48,7 @@ class File {
   ~File();
 
   const std::string& path() const { return path_; }
+  int descriptor() const { return descriptor_; }
   /// When it was opened. Nothing for a pipe or a device.
   std::optional<int64_t> size() const;
   /// Whether only this user and the superuser can change it.
@@ -65,8 +68,6 @@ class File {
   bool lock(bool wait) const;
 
  private:
-  friend void spool_standard_input(int64_t limit);
-
   /// What a write changes.
   struct Stamp {
     int64_t bytes = 0;  ///< Or -1, for a pipe or a device.
