@@ -40,6 +40,7 @@ set(TJIT_FOLDERS
 foreach(folder IN LISTS TJIT_FOLDERS)
   add_subdirectory(${folder})
 endforeach()
+add_subdirectory(packaging)
 
 if(TJIT_TESTS)
   enable_testing()
