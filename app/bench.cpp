@@ -80,12 +80,13 @@ void bench(Options options, const std::vector<Setting>& settings, bool is_first,
                                   .architecture = job.target().name,
                                   .settings = settings,
                                   .baseline = std::string(jobs.size() > 1 ? jobs.front().backend().name() : ""),
+                                  .is_baseline = index == 0,
                                   .timing = timings[index],
                                   .transfers = time_transfers(contestants[index]),
                                   .compile_milliseconds = job.compile_milliseconds(),
                                   .link_milliseconds = job.link_milliseconds(),
                                   .kernels = launches_in(contestants[index])};
-    report(options, measurement, contestants[index], is_first && index == 0);
+    report(options, measurement, contestants[index], is_first && measurement.is_baseline);
     job.end_stage("run");
     job.unlink();
   }

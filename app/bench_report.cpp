@@ -52,7 +52,7 @@ std::string in_words(const Measurement& measurement) {
                                  milliseconds.count, measurement.kernels, measurement.compile_milliseconds);
   text += fmt::format("\n  compute {:.4g} ± {:.2g} ms, transfer {:.4g} ms, link {:.4g} ms", milliseconds.median,
                       milliseconds.spread, measurement.transfers.milliseconds(), measurement.link_milliseconds);
-  if (!measurement.baseline.empty() && (ratio != 1 || measurement.baseline != measurement.backend))
+  if (!measurement.is_baseline)
     text += fmt::format("; ratio to {} {:.3g} ± {:.2g}", measurement.baseline, ratio, ratio_spread);
   return text;
 }

@@ -20,6 +20,7 @@ struct Measurement {
   std::string architecture;
   std::vector<Setting> settings;
   std::string baseline;  ///< The backend that its ratio is to. Empty if no other was timed.
+  bool is_baseline = true;
   Timing timing;
   Transfers transfers;
   double compile_milliseconds = 0;

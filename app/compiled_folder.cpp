@@ -100,6 +100,25 @@ CompiledFolder read_folder(const std::string& path, Manifest& manifest) {
   return folder;
 }
 
+void write_values(const Staging& staging, const Program& program) {
+  std::vector<NamedTensor> values;
+  for (const Variable& variable : program.variables) {
+    if (variable.load && !variable.name.empty()) values.push_back({variable.name, variable.load()});
+  }
+  if (!values.empty()) write_tensors(staging.path_of(kValues), values);
+}
+
+/// Whether the staged files, read with no others, give the program that was compiled.
+bool gives_program(const Staging& staging, const Program& program) {
+  Manifest manifest(staging.path_of(kManifest));
+  try {
+    const LoadedGraph again = load_graph(staging.path_of(kSource), read_folder(staging.path_of(""), manifest).load);
+    return plan::fingerprint(again.program) == plan::fingerprint(program);
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 void write_compiled_folder(const Options& options, const Job& job, const plan::Plan& plan) {
@@ -120,11 +139,14 @@ void write_compiled_folder(const Options& options, const Job& job, const plan::P
   }
   const std::vector<std::string> earlier = earlier_files(options.out, names);
 
-  std::vector<NamedTensor> values;
-  for (const Variable& variable : program.variables) {
-    if (variable.load && !variable.name.empty()) values.push_back({variable.name, variable.load()});
+  write_values(staging, program);
+  if (!gives_program(staging, program)) {
+    // The graph depends on which tensors a group has, as in len(group), so even those that it never reads are kept.
+    Options everything = options;
+    everything.load.check_only = true;
+    write_values(staging, load(everything).program);
   }
-  if (!values.empty()) write_tensors(staging.path_of(names.emplace_back(kValues)), values);
+  if (path_exists(staging.path_of(kValues))) names.emplace_back(kValues);
   staging.publish(names);
   for (const std::string& name : earlier) {
     if (std::ranges::count(names, name) == 0) remove_tree(join_path(options.out, name));

@@ -11,7 +11,8 @@
 namespace tjit::app {
 namespace {
 
-/// A file of more tensors than this is listed without their values.
+/// Among others, a tensor's values are shown only if it is this small and they are this few.
+constexpr int64_t kLargestWithValues = 100;
 constexpr size_t kMostWithValues = 10;
 
 /// Of the finite elements, with counts of the others.
@@ -117,7 +118,8 @@ ExitStatus show(const std::string& path, const Options& options) {
       bytes += tensor.type().bytes();
       described.push(describe(name, tensor.type(), found));
       if (is_text) print_line(in_words(name, tensor.type(), found));
-      if (is_text && (tensors.size() <= kMostWithValues || !options.keys.empty())) print_line(summary_of(tensor));
+      const bool is_brief = tensors.size() <= kMostWithValues && tensor.type().size() <= kLargestWithValues;
+      if (is_text && (is_brief || tensors.size() == 1 || !options.keys.empty())) print_line(summary_of(tensor));
     } catch (const Error& error) {
       print_error(error);
       status = error.status();
