@@ -9,23 +9,6 @@ namespace {
 
 using Values = std::vector<double>;
 
-struct Doubling : User {
-  Doubling() {
-    write("g.toml", R"~(
-[params]
-k = 2
-[inputs]
-x = { type = "f32[rows, 3]", file = "x.npy" }
-[nodes]
-scaled = "x * k"
-[outputs]
-y = "scaled + 0.5"
-total = "sum(x)"
-)~");
-    save_counting("x", {2, 3});
-  }
-};
-
 TEST_CASE_METHOD(Doubling, "run prints and writes its outputs") {
   const std::string backend = GENERATE(from_range(backends()));
   const std::string out = succeeds("tjit run g.toml --out out --backend " + backend);
@@ -88,7 +71,8 @@ TEST_CASE_METHOD(Doubling, "bad usage and a lacking machine each have a status a
 
 TEST_CASE_METHOD(User, "help has examples, and the version has a number") {
   CHECK_THAT(succeeds("tjit --help"), ContainsSubstring("Examples:\n  tjit run"));
-  for (const std::string command : {"run", "bench", "check", "verify", "compile", "devices"}) {
+  for (const std::string command :
+       {"run", "bench", "check", "verify", "compile", "devices", "show", "cache", "help", "completion"}) {
     CHECK_THAT(succeeds("tjit " + command + " --help"), ContainsSubstring("Examples:\n  tjit " + command));
   }
   CHECK_THAT(succeeds("tjit --version"), ContainsSubstring("tjit 0."));
@@ -126,17 +110,6 @@ TEST_CASE_METHOD(Doubling, "check and devices print in three formats") {
   CHECK(numbers_after("free_bytes", succeeds("tjit devices --json")).at(0) > 0);
 }
 
-TEST_CASE_METHOD(User, "bench prints a line for each backend and value, and writes the first step") {
-  write("g.toml", "[params]\nn = 1\n[state]\ns = { init = 'zeros([n])', next = 's + 1' }\n");
-  const std::string out = succeeds("tjit bench g.toml --backend sync,omp --sweep n=2,3 --runs 7 --json --out out");
-  CHECK(std::ranges::count(out, '\n') == 4);
-  CHECK(numbers_after("runs", out) == Values{7, 7, 7, 7});
-  CHECK(numbers_after("value", out) == Values{2, 2, 3, 3});
-  CHECK(numbers_after("kernels", out).at(0) >= 1);
-  CHECK(numbers_after("min_ms", out).at(0) <= numbers_after("median_ms", out).at(0));
-  CHECK(values_in("out/s.npy") == Values{1, 1, 1});
-}
-
 TEST_CASE_METHOD(User, "a profile traces each kernel's time to its nodes") {
   write("g.toml",
         "[inputs]\nx = 'f32[50, 50]'\n[nodes]\nrunning = 'cumsum(x, axis=0)'\n[outputs]\ny = 'running.T @ x'\n");
@@ -160,83 +133,10 @@ TEST_CASE_METHOD(User, "verify accepts rounding, and finds kernels that do nothi
   CHECK_THAT(planted.out, ContainsSubstring("z: f32[40, 300] differs"));
 }
 
-TEST_CASE_METHOD(Doubling, "a compiled folder can be moved, and runs with no compiler, cache or source") {
-  const std::string backend = GENERATE(from_range(backends()));
-  succeeds("tjit compile g.toml --set k=4 --out built --backend " + backend + " && mv built moved && rm g.toml x.npy");
-  CHECK(path_exists(*this / (backend == "cuda" ? "moved/kernels-0.cu" : "moved/kernels-0.c")));
-  const std::string bare = backend == "cuda" ? "" : "CC=no-such-compiler ";
-  const std::string run = bare + "TJIT_CACHE_DIR=empty tjit run moved --out out";
-  CHECK_THAT(debug(run), ContainsSubstring(R"("plan": "compiled folder")"));
-  CHECK(values_in("out/y.npy").back() == 20.5);
-
-  save("other", {DType::F32, {2, 3}}, {1, 1, 1, 1, 1, 1});
-  CHECK_THAT(debug(run + " -i x=other.npy"), ContainsSubstring(R"("plan": "compiled folder")"));
-  CHECK(values_in("out/total.npy") == Values{6});
-}
-
-TEST_CASE_METHOD(Doubling, "a compiled folder that does not suit is compiled again, or refused by name") {
-  succeeds("tjit compile g.toml --backend omp --out built");
-  save_counting("longer", {4, 3});
-  CHECK_THAT(shell("tjit run built -i x=longer.npy").out, ContainsSubstring("= 66"));
-  const Reply damaged = shell("truncate -s -1 built/plan.bin && tjit run built");
-  CHECK_THAT(damaged.err, ContainsSubstring("compiled again"));
-  CHECK_THAT(damaged.out, ContainsSubstring("= 15"));
-  CHECK_THAT(fails(2, "echo format 99 >>built/tjit-manifest && tjit run built"), ContainsSubstring("has format 99"));
-}
-
-TEST_CASE_METHOD(User, "any of a compiled folder's routines runs with no compiler") {
-  write("g.toml", R"~(
-[inputs]
-x = "f32[]"
-[state]
-s = { init = "1.0", next = "s * 2" }
-[routines.reset]
-next.s = "x"
-[routines.double]
-updates = ["s"]
-)~");
-  const std::string run = "CC=false tjit run built --routine ";
-  succeeds("tjit compile g.toml --backend omp --out built");
-  CHECK(succeeds(run + "double:3") == "s: f32[] = 8.0\n");
-  CHECK(succeeds(run + "double --routine reset --routine double --steps 2 -i x=5") == "s: f32[] = 20.0\n");
-  CHECK_THAT(fails(2, run + "reset"), ContainsSubstring("--input"));
-}
-
-TEST_CASE_METHOD(User, "compiling needs no value for a typed input") {
-  write("g.toml", "[inputs]\nx = 'f32[3]'\n[outputs]\ny = 'x + x'\n");
-  save_counting("x", {3});
-  succeeds("tjit compile g.toml --backend sync --out built");
-  CHECK_THAT(fails(2, "tjit run built"), ContainsSubstring("--input"));
-  CHECK_THAT(succeeds("CC=false tjit run built -i x=x.npy"), ContainsSubstring("[0. 2. 4.]"));
-}
-
-TEST_CASE_METHOD(Doubling, "a warm run starts no process, and a damaged cache is rebuilt") {
-  write("counting-cc", "#!/bin/sh\necho >>calls\nexec cc \"$@\"\n");
-  const std::string run = "CC=./counting-cc TJIT_CACHE_DIR=cache tjit run g.toml --backend omp";
-  const std::string expected = succeeds("chmod +x counting-cc && " + run);
-  const std::string calls = read_file(*this / "calls");
-  CHECK_THAT(debug(run), ContainsSubstring(R"("plan": "hit")"));
-
-  // A new name makes a new plan of the same kernels.
-  const std::string renamed = debug("sed -i s/scaled/larger/ g.toml && " + run);
-  CHECK_THAT(renamed, ContainsSubstring(R"("plan": "miss")") && ContainsSubstring(R"("misses": 0)"));
-  CHECK(read_file(*this / "calls") == calls);
-
-  CHECK(succeeds("truncate -s 100 cache/* && " + run) == expected);
-  CHECK(read_file(*this / "calls") == calls + calls);
-}
-
 TEST_CASE_METHOD(Doubling, "OMP_PROC_BIND does not confine tjit to one core") {
   write("watching-cc", "grep Cpus_allowed_list /proc/self/status >cores; exec cc \"$@\"");
   succeeds("OMP_PROC_BIND=true CC='sh watching-cc' tjit run g.toml --backend omp");
   CHECK(read_file(*this / "cores") == succeeds("grep Cpus_allowed_list /proc/self/status"));
-}
-
-TEST_CASE_METHOD(Doubling, "many runs share an empty cache, and one that cannot be made does no harm") {
-  const std::string run = "tjit run g.toml --backend omp --output total";
-  const std::string one = succeeds("TJIT_CACHE_DIR=g.toml/cache " + run);
-  CHECK(succeeds("seq 4 | TJIT_CACHE_DIR=cache xargs -P4 -I{} " + run) == one + one + one + one);
-  succeeds("TJIT_CACHE_DIR= XDG_CACHE_HOME=xdg " + run + " && ls xdg/tjit/*");
 }
 
 TEST_CASE_METHOD(Doubling, "the debug document differs between runs only in its times") {

@@ -15,6 +15,7 @@ TEST_CASE_METHOD(User, "every command takes an ONNX model") {
     CHECK(values_in("out/y.npy") == std::vector<double>{4, 15, 10, 33});
   }
   CHECK(succeeds("tjit check m.onnx --set batch=5").find("f32[5, 2]") != std::string::npos);
+  CHECK(succeeds("cat m.onnx | tjit check - --set batch=5") == succeeds("tjit check m.onnx --set batch=5"));
   succeeds("tjit verify m.onnx -i input.1=x.npy" + backend);
 }
 

@@ -40,6 +40,11 @@ std::string User::fails(int status, const std::string& script) const {
   return reply.err;
 }
 
+std::string User::on_terminal(const std::string& script) const {
+  write(".typed", script);
+  return succeeds("TERM=xterm NO_COLOR= script --quiet --command 'bash .typed' /dev/null");
+}
+
 std::string User::debug(const std::string& command) const {
   succeeds(command + " --debug=debug.json");
   return read_file(*this / "debug.json");
@@ -62,6 +67,21 @@ std::vector<double> User::values_in(const std::string& file) const {
   std::vector<double> values;
   for (int64_t i = 0; i < tensor.type().size(); ++i) values.push_back(tensor.at(i).as_double());
   return values;
+}
+
+Doubling::Doubling() {
+  write("g.toml", R"~(
+[params]
+k = 2
+[inputs]
+x = { type = "f32[rows, 3]", file = "x.npy" }
+[nodes]
+scaled = "x * k"
+[outputs]
+y = "scaled + 0.5"
+total = "sum(x)"
+)~");
+  save_counting("x", {2, 3});
 }
 
 std::vector<double> numbers_after(const std::string& key, const std::string& json) {

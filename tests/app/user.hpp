@@ -26,6 +26,8 @@ class User : public Scratch {
   std::string succeeds(const std::string& script) const;
   /// Requires this exit status, and gives the standard error.
   std::string fails(int status, const std::string& script) const;
+  /// What a terminal shows of a script's output and errors.
+  std::string on_terminal(const std::string& script) const;
   /// The debug document of a successful command, as JSON.
   std::string debug(const std::string& command) const;
 
@@ -33,6 +35,11 @@ class User : public Scratch {
   /// Counts from 0.
   void save_counting(const std::string& name, const Shape& shape) const;
   std::vector<double> values_in(const std::string& file) const;
+};
+
+/// A user with a small graph, g.toml, and its input.
+struct Doubling : User {
+  Doubling();
 };
 
 /// The numbers that follow a key, wherever it occurs in some JSON.

@@ -42,6 +42,9 @@ int setting(const char* variable, int otherwise) {
 
 Device& current_device() {
   require(current != nullptr && current->retains > 0, "no context is current", CUDA_ERROR_INVALID_CONTEXT);
+  static const int last_call = setting("TJIT_STANDIN_LAST_CALL", 0);
+  if (static int64_t calls = 0; ++calls == last_call)
+    current->fault = Refusal{CUDA_ERROR_ECC_UNCORRECTABLE, "uncorrectable ECC error encountered"};
   if (current->fault) throw Refusal(*current->fault);
   return *current;
 }
