@@ -4,9 +4,10 @@
 #include <array>
 #include <future>
 
+#include "backends/cuda/code.hpp"
 #include "backends/cuda/context.hpp"
+#include "backends/cuda/matmul.hpp"
 #include "backends/cuda/queue.hpp"
-#include "backends/cuda/recorder.hpp"
 #include "core/runtime/environment.hpp"
 #include "core/support/error.hpp"
 

@@ -1,9 +1,12 @@
 #include "backends/cuda/queue.hpp"
 
+#include <algorithm>
 #include <array>
+#include <atomic>
 
 #include "backends/cuda/recorder.hpp"
 #include "backends/cuda/staging.hpp"
+#include "core/runtime/environment.hpp"
 
 namespace tjit::cuda {
 namespace {
@@ -29,9 +32,16 @@ class Event : public driver::Event {
   Owned<CUevent> event_;
 };
 
+/// A graph, or the kernels of a step so short that launching them is cheaper. These can also start early, which the
+/// first kernel of a graph cannot.
 struct Recording : driver::Recording {
   Owned<CUgraphExec> graph;
+  std::vector<KernelLaunch> kernels;
 };
+
+bool is_plain_kernel(const driver::BoundLaunch& bound) {
+  return std::holds_alternative<plan::KernelCall>(bound.launch->call) && !bound.is_gate;
+}
 
 class Queue : public driver::Queue {
  public:
@@ -77,13 +87,21 @@ class Queue : public driver::Queue {
   std::unique_ptr<driver::Recording> record(const driver::Code& code,
                                             std::span<const driver::BoundLaunch> launches) override {
     auto recording = std::make_unique<Recording>();
-    recording->graph = recorder_.record(static_cast<const Code&>(code), launches);
+    const auto& loaded = static_cast<const Code&>(code);
+    if (std::ssize(launches) > std::stoi(environment_variable("TJIT_DIRECT", "1")) ||
+        !std::ranges::all_of(launches, is_plain_kernel)) {
+      recording->graph = recorder_.record(loaded, launches);
+    } else {
+      for (const driver::BoundLaunch& bound : launches) recording->kernels.emplace_back(loaded, bound);
+    }
     return recording;
   }
 
   void replay(const driver::Recording& recording) override {
-    check(context_.enter().cuGraphLaunch(static_cast<const Recording&>(recording).graph.get(), stream()),
-          "launch a CUDA graph");
+    const Api& cu = context_.enter();
+    const auto& own = static_cast<const Recording&>(recording);
+    if (own.graph) check(cu.cuGraphLaunch(own.graph.get(), stream()), "launch a CUDA graph");
+    for (const KernelLaunch& kernel : own.kernels) kernel.queue(stream_.get(), ends_with_kernel_.exchange(true));
   }
 
   std::shared_ptr<driver::Event> mark() override { return std::make_shared<Event>(context_, stream()); }
@@ -97,12 +115,17 @@ class Queue : public driver::Queue {
   void synchronize() override { check(context_.enter().cuStreamSynchronize(stream()), kFinish); }
 
  private:
-  CUstream stream() const { return stream_.get(); }
+  /// For anything but the launch of a kernel.
+  CUstream stream() {
+    ends_with_kernel_ = false;
+    return stream_.get();
+  }
 
   Context& context_;
   Recorder recorder_;
   Staging staging_;
   Owned<CUstream> stream_;
+  std::atomic<bool> ends_with_kernel_ = false;  ///< Staging calls in from several threads.
 };
 
 }  // namespace

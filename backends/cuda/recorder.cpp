@@ -1,7 +1,5 @@
 #include "backends/cuda/recorder.hpp"
 
-#include <array>
-
 #include "core/runtime/environment.hpp"
 #include "core/support/error.hpp"
 
@@ -9,34 +7,6 @@ namespace tjit::cuda {
 namespace {
 
 constexpr std::string_view kBuild = "build a CUDA graph";
-
-/// The arguments go as one buffer rather than one by one, so that the driver can check its size against the kernel's.
-void launch_kernel(const Code::Kernel& kernel, std::span<void* const> pointers, std::span<const Scalar> scalars,
-                   CUstream stream, bool early) {
-  std::vector<uint64_t> words;
-  words.reserve(pointers.size() + scalars.size());
-  for (const void* pointer : pointers) words.push_back(device_pointer(pointer));
-  for (const Scalar& scalar : scalars) words.push_back(scalar.bits);
-  size_t bytes = words.size() * sizeof(uint64_t);
-  std::array<void*, 5> arguments{CU_LAUNCH_PARAM_BUFFER_POINTER, words.data(), CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes,
-                                 CU_LAUNCH_PARAM_END};
-
-  CUlaunchAttribute overlap{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
-  overlap.value.programmaticStreamSerializationAllowed = 1;
-  const plan::Kernel& shape = *kernel.launch_shape;
-  const CUlaunchConfig config{.gridDimX = static_cast<unsigned>(shape.items),
-                              .gridDimY = 1,
-                              .gridDimZ = 1,
-                              .blockDimX = static_cast<unsigned>(shape.threads),
-                              .blockDimY = 1,
-                              .blockDimZ = 1,
-                              .sharedMemBytes = static_cast<unsigned>(shape.scratch_bytes),
-                              .hStream = stream,
-                              .attrs = &overlap,
-                              .numAttrs = early ? 1U : 0U};
-  check(api().cuLaunchKernelEx(&config, kernel.function, nullptr, arguments.data()),
-        fmt::format("launch kernel {}", shape.name));
-}
 
 }  // namespace
 
@@ -59,12 +29,9 @@ Recorder::Branch& Recorder::branch(int number) {
 /// Does now whatever a capture forbids, such as allocating, and gives the call that queues the launch.
 std::function<void()> Recorder::prepare(const Code& code, const driver::BoundLaunch& bound, const Place& place) {
   Branch& own = branch(place.branch);
-  if (const auto* call = std::get_if<plan::KernelCall>(&bound.launch->call)) {
-    const Code::Kernel& kernel = code.kernels[call->kernel];
-    const bool is_setup = std::less_equal()(code.setup.data(), bound.launch) &&
-                          std::less()(bound.launch, code.setup.data() + code.setup.size());
-    const bool early = kernel.starts_early && !is_setup && place.follows && place.waits.empty();
-    return [&, call, early] { launch_kernel(kernel, bound.arguments, call->scalars, own.stream.get(), early); };
+  if (std::holds_alternative<plan::KernelCall>(bound.launch->call)) {
+    const bool only_follows = place.follows && place.waits.empty();
+    return [&own, only_follows, kernel = KernelLaunch(code, bound)] { kernel.queue(own.stream.get(), only_follows); };
   }
   if (!own.matmul) own.matmul.emplace(context_, own.stream.get());
   return own.matmul->prepare(std::get<plan::MatmulCall>(bound.launch->call), bound.arguments);
@@ -131,9 +98,9 @@ Owned<CUgraph> Recorder::gated_graph(const Code& code, const driver::BoundLaunch
   CUgraphConditionalHandle condition = 0;
   check(cu.cuGraphConditionalHandleCreate(&condition, graph, context_.handle(), 0, 0), kBuild);
 
-  const Code::Kernel& kernel = code.kernels[std::get<plan::KernelCall>(gate.launch->call).kernel];
-  const std::array scalars{Scalar{DType::U64, condition}};
-  capture(graph, [&] { launch_kernel(kernel, gate.arguments, scalars, branch(0).stream.get(), false); });
+  KernelLaunch kernel(code, gate);
+  kernel.add_argument(condition);
+  capture(graph, [&] { kernel.queue(branch(0).stream.get(), false); });
   CUgraphNode gate_node = nullptr;
   size_t nodes = 1;
   check(cu.cuGraphGetNodes(graph, &gate_node, &nodes), kBuild);

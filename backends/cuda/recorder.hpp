@@ -2,28 +2,15 @@
 
 #include <deque>
 #include <functional>
-#include <future>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "backends/cuda/branches.hpp"
+#include "backends/cuda/code.hpp"
 #include "backends/cuda/matmul.hpp"
 
 namespace tjit::cuda {
-
-struct Code : driver::Code {
-  struct Kernel {
-    const plan::Kernel* launch_shape;
-    CUfunction function;
-    /// Before it uses what a step writes, it waits for earlier kernels. So it may be launched before they end.
-    bool starts_early = false;
-  };
-  std::vector<Owned<CUmodule>> modules;
-  std::vector<Kernel> kernels;          ///< In the plan's order.
-  std::span<const plan::Launch> setup;  ///< These write what kernels read without waiting, so none starts early.
-  std::future<void> opening_matmul_library;
-};
 
 /// Turns one queue's launches into CUDA graphs, in which independent launches are parallel branches.
 /// Its graphs share workspaces, so they must not run at the same time, nor outlive it.

@@ -23,6 +23,13 @@ struct Sketch {
   }
 };
 
+bool counts_from(int64_t first, const HostTensor& tensor) {
+  for (int64_t i = 0; i < tensor.type().size(); ++i) {
+    if (tensor.at(i).as_int() != first + i) return false;
+  }
+  return true;
+}
+
 TEST_CASE("independent launches take branches of their own, and a chain keeps to one") {
   Sketch sketch;
   for (const auto& [read, written] : {std::pair(0, 1), {1, 2}, {1, 3}, {3, 4}, {2, 4}}) sketch.add(read, written);
@@ -74,10 +81,14 @@ x = {{ init = "arange({})", next = "fold(turn, x, range(6))" }}
 )~",
                                                 length),
                                     {.runs = {{0, steps}}});
-  const HostTensor& x = results.at("x");
-  int wrong = 0;
-  for (int i = 0; i < length; ++i) wrong += x.at(i).as_int() != i + 6 * steps ? 1 : 0;
-  CHECK(wrong == 0);
+  CHECK(counts_from(int64_t{6} * steps, results.at("x")));
+}
+
+TEST_CASE("a step of one kernel sees all that the step before wrote") {
+  const int steps = Bench().is_standin() ? 4 : 20'000;
+  const Results results =
+      run_graph("[state]\nx = { init = 'arange(100000)', next = 'flip(x) + 1' }", {.runs = {{0, steps}}});
+  CHECK(counts_from(steps, results.at("x")));
 }
 
 TEST_CASE("a routine that is queued past its until ends as if the host had looked after each step") {
