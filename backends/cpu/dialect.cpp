@@ -91,9 +91,9 @@ class CDialect final : public Dialect {
     }
   }
 
-  SortKernel sort_kernel(std::string_view name, DType key, int64_t length, int64_t count,
-                         Prelude& prelude) const override {
-    return c_sort_kernel(name, key, length, count, prelude);
+  SortKernel sort_kernel(const op::Sort& sort, const TensorType& keys, Prelude& prelude) const override {
+    const int vector_bytes = set_ == InstructionSet::Avx512 ? 64 : (set_ == InstructionSet::Avx2 ? 32 : 16);
+    return c_sort_kernel(*this, vector_bytes, sort, keys, prelude);
   }
 
  private:

@@ -115,9 +115,8 @@ class CudaDialect : public Dialect {
     }
   }
 
-  SortKernel sort_kernel(std::string_view name, DType key, int64_t length, int64_t count,
-                         Prelude& prelude) const override {
-    return cuda_sort_kernel(name, key, length, count, prelude);
+  SortKernel sort_kernel(const op::Sort& sort, const TensorType& keys, Prelude& prelude) const override {
+    return cuda_sort_kernel(sort, keys, prelude);
   }
 };
 

@@ -3,67 +3,74 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 
+#include "core/kernel/sort_items.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit {
 namespace {
 
-/// A merge sort in which each entry finds its own place, by a binary search of the run that it is merged with.
-/// Runs keep only their `count` least entries, so choosing a few from a long row takes linear time.
-constexpr const char* kSortRow = R"(template <class Key, class Size>
-__device__ __forceinline__ void sort_row(const Key* keys, i32* result, char* memory, Size length, Size count) {
-  struct Entry { Key key; i32 position; };
-  Entry* from = (Entry*)memory;
-  Entry* to = from + length;
-  for (Size i = threadIdx.x; i < length; i += blockDim.x) from[i] = Entry{keys[i], (i32)i};
+/// A bitonic network in which every comparison is ascending, so that places past the end need not exist.
+constexpr const char* kSortPiece = R"(template <int pairs, class Key>
+__device__ __forceinline__ void sort_piece(const Key* from, Key* to, Key* held, int length, int count) {
+  for (int i = threadIdx.x; i < length; i += blockDim.x) held[i] = from[i];
   __syncthreads();
-  for (Size width = 1; width < length; width *= 2) {
-    const Size kept = width < count ? width : count;
-    for (Size slot = threadIdx.x;; slot += blockDim.x) {
-      const Size run = slot / kept, at = slot % kept;
-      if (run * width + at >= length) break;
-      const Entry entry = from[run * width + at];
-      const Size other = (run ^ 1) * width;
-      Size low = 0, high = length - other < kept ? length - other : kept;
-      while (low < high) {
-        const Size middle = (low + high) / 2;
-        const Key key = from[other + middle].key;
-        if (run % 2 == 0 ? key < entry.key : key <= entry.key) low = middle + 1; else high = middle;
+  for (int run = 1; run <= pairs; run *= 2) {
+    for (int gap = run; gap > 0; gap /= 2) {
+      for (int pair = threadIdx.x; pair < pairs; pair += blockDim.x) {
+        const int low = 2 * pair - (pair & (gap - 1)), high = low ^ (gap == run ? 2 * gap - 1 : gap);
+        if (high >= length) continue;
+        const Key a = held[low], b = held[high];
+        held[low] = a < b ? a : b;
+        held[high] = a < b ? b : a;
       }
-      if (at + low < count) to[run / 2 * 2 * width + at + low] = entry;
+      __syncthreads();
     }
-    __syncthreads();
-    Entry* const merged = to;
-    to = from;
-    from = merged;
   }
-  for (Size i = threadIdx.x; i < count; i += blockDim.x) result[i] = from[i].position;
+  for (int i = threadIdx.x; i < length && i < count; i += blockDim.x) to[i] = held[i];
 }
 )";
 
+/// A key's place is its place in its own half, plus the number of keys in the other half that go before it.
+constexpr const char* kMergeKey = R"(template <class Key>
+__device__ __forceinline__ void merge_key(const Key* from, Key* to, i64 length, i64 middle, i64 own) {
+  if (own >= length) return;
+  const Key key = from[own];
+  const bool is_first = own < middle;
+  const Key* const other = from + (is_first ? middle : 0);
+  u32 low = 0, high = is_first ? (length > middle ? length - middle : 0) : middle;
+  while (low < high) {
+    const u32 probe = low + (high - low) / 2;
+    if (is_first ? other[probe] < key : other[probe] <= key) low = probe + 1; else high = probe;
+  }
+  to[own - (is_first ? 0 : middle) + low] = key;
+}
+)";
+
+std::string body(const SortItems& items, const std::string& call) {
+  return fmt::format("  const i64 item = blockIdx.x;\n{}  {};\n", items.locate(), call);
+}
+
 }  // namespace
 
-SortKernel cuda_sort_kernel(std::string_view name, DType key, int64_t length, int64_t count, Prelude& prelude) {
-  constexpr int64_t kSharedBytes = 48 << 10;
-  // Two arrays of entries, in which the position is padded to the size of the key.
-  const int64_t bytes = 2 * length * 2 * bytes_of(key);
-  const bool fits_shared = bytes <= kSharedBytes;
-  SortKernel kernel{
-      .threads = static_cast<int>(std::clamp<int64_t>(round_up(length, 32), 32, 1024)),
-      .scratch_bytes = fits_shared ? bytes : 0,
-      .workspace_bytes = fits_shared ? 0 : bytes,
-  };
-  prelude.add(kSortRow);
-  // Past the end of a row, the search for work overshoots by up to a run for each thread.
-  const bool is_long = length > INT32_MAX / (2 * kernel.threads);
-  kernel.source = fmt::format(
-      "extern \"C\" __global__ void __launch_bounds__({}) {}(const {}* keys, i32* result, char* workspace) {{\n"
-      "{}  const i64 row = blockIdx.x;\n  sort_row<{}, {}>(keys + row * {}, result + row * {}, {}, {}, {});\n}}\n",
-      kernel.threads, name, name_of(key), fits_shared ? "  extern __shared__ __align__(16) char scratch[];\n" : "",
-      name_of(key), is_long ? "i64" : "i32", length, count,
-      fits_shared ? "scratch" : fmt::format("workspace + row * {}", bytes), length, count);
-  return kernel;
+SortKernel cuda_sort_kernel(const op::Sort& sort, const TensorType& keys, Prelude& prelude) {
+  constexpr int kMergingThreads = 256;
+  constexpr int64_t kWarp = 32;
+  constexpr int64_t kMostSortingThreads = 512;
+  prelude.add(sort.merges ? kMergeKey : kSortPiece);
+  if (sort.merges) {
+    const SortItems items{sort, keys, ceil_div(std::min(sort.piece, keys.shape.back()), kMergingThreads)};
+    return {body(items, fmt::format("merge_key(from, to, length, {}, part * {} + threadIdx.x)", sort.piece / 2,
+                                    kMergingThreads)),
+            items.count(), kMergingThreads};
+  }
+  const SortItems items{sort, keys};
+  const auto pairs = static_cast<int64_t>(std::bit_ceil<uint64_t>(sort.piece) / 2);
+  return {body(items, fmt::format("sort_piece<{}>(from, to, ({}*)scratch, (int)length, {})", pairs, name_of(keys.dtype),
+                                  sort.count)),
+          items.count(), static_cast<int>(std::clamp(pairs, kWarp, kMostSortingThreads)),
+          sort.piece * bytes_of(keys.dtype)};
 }
 
 }  // namespace tjit

@@ -4,7 +4,7 @@
 
 namespace tjit {
 
-/// See `Dialect::sort_kernel`.
-SortKernel cuda_sort_kernel(std::string_view name, DType key, int64_t length, int64_t count, Prelude& prelude);
+/// A block sorts a piece in shared memory, which must hold it. In a merge each thread places one key.
+SortKernel cuda_sort_kernel(const op::Sort& sort, const TensorType& keys, Prelude& prelude);
 
 }  // namespace tjit

@@ -190,6 +190,26 @@ Tensor scattered(Tensor base, Tensor updates, const Indices& indices, const std:
   return cast(base.sibling(result), base.dtype());
 }
 
+Tensor least_keys(Tensor keys, int64_t count) {
+  return keys.sibling(keys.graph().sort(keys.id(), {std::max<int64_t>(keys.extent(-1), 1), count}));
+}
+
+Tensor with_positions(Tensor keys) {
+  const Tensor positions = tabulated(keys.graph(), keys.shape(), axis_variables(keys.shape()).back());
+  return cast(keys, DType::I64) << 32 | cast(positions, DType::I64);
+}
+
+// The bounds change nothing, but let range analysis prove a gather safe.
+Tensor positions_in(Tensor keys, int64_t length) {
+  return minimum(maximum(cast(keys, DType::I32), 0), static_cast<double>(length - 1));
+}
+
+Tensor taken_along_rows(Tensor x, Tensor positions) {
+  Indices indices = axis_variables(positions.shape());
+  indices.back() = Index::variable(x.rank(), x.extent(-1));
+  return x.sibling(x.graph().gather(x.id(), positions.shape(), indices, {positions.id()}));
+}
+
 Tensor with_gradient(Tensor value, const std::vector<Tensor>& inputs, GradientRule rule) {
   auto on_nodes = [on_tensors = std::move(rule)](Graph& graph, NodeId self, NodeId cotangent, int which) {
     return on_tensors({graph, self}, {graph, cotangent}, which).id();

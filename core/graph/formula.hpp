@@ -120,6 +120,17 @@ Tensor scanned(Reduction reduction, Tensor x, int axis);
 Tensor contracted(Tensor left, const Axes& left_labels, Tensor right, const Axes& right_labels, const Axes& result);
 Tensor scattered(Tensor base, Tensor updates, const Indices& indices, const std::vector<NodeId>& positions, bool adds);
 
+// Sorting. Rows lie along the last axis.
+
+/// The `count` least keys of each row, which are i32 or i64, in ascending order.
+Tensor least_keys(Tensor keys, int64_t count);
+/// As i64 keys that are all different: each i32 key, and then its position in its row.
+Tensor with_positions(Tensor keys);
+/// The i32 positions in keys that `with_positions` made from rows of this length.
+Tensor positions_in(Tensor keys, int64_t length);
+/// The elements of each row of `x` at the positions in the same row of `positions`.
+Tensor taken_along_rows(Tensor x, Tensor positions);
+
 // Rules for gradients. A rule reaches the graph only through its arguments, so that it can be batched.
 
 /// Given the result and its cotangent, builds the cotangent of input `which`, which is `result.operand(1 + which)`.

@@ -158,10 +158,11 @@ NodeId Graph::scatter(NodeId base, NodeId updates, Indices indices, const std::v
   return add(op::Scatter{std::move(indices), adds}, type(base), joined({base, updates}, positions));
 }
 
-NodeId Graph::sort(NodeId keys, int64_t count) {
-  Shape result = shape(keys);
-  result.back() = count;
-  return add(op::Sort{count}, {DType::I32, std::move(result)}, {keys});
+NodeId Graph::sort(NodeId keys, op::Sort how) {
+  ensure(dtype(keys) == DType::I32 || dtype(keys) == DType::I64, "a sort of other keys than i32 or i64");
+  TensorType result = type(keys);
+  result.shape.back() = how.kept(result.shape.back());
+  return add(how, std::move(result), {keys});
 }
 
 NodeId Graph::check(NodeId index, Range allowed, std::string complaint) {
@@ -245,9 +246,15 @@ std::string to_string(const Op& op) {
           [](const op::Contract& p) {
             return fmt::format("contract [{}] [{}]", fmt::join(p.left, ", "), fmt::join(p.right, ", "));
           },
-          [](const op::Scan& p) { return fmt::format("scan {} {}", name_of(p.reduction), p.axis); },
-          [](const op::Scatter& p) { return (p.adds ? "scatter add " : "scatter ") + to_string(p.indices); },
-          [](const op::Sort& p) { return fmt::format("sort {}", p.count); },
+          [](const op::Scan& p) {
+            return fmt::format("scan {} {}{}", name_of(p.reduction), p.axis,
+                               p.piece == 0 ? "" : fmt::format(" by {}", p.piece));
+          },
+          [](const op::Scatter& p) {
+            return fmt::format("scatter {}{}{}", p.adds ? "add " : "", p.is_partitioned ? "partitioned " : "",
+                               to_string(p.indices));
+          },
+          [](const op::Sort& p) { return fmt::format("{} {} of {}", p.merges ? "merge" : "sort", p.count, p.piece); },
           [](const op::Check& p) { return fmt::format("check {} {} {}", p.allowed.low, p.allowed.high, p.complaint); },
           [](const op::AllReduce& p) { return fmt::format("all_reduce {}", name_of(p.reduction)); },
           [](const op::Derivative&) { return std::string("derivative"); },

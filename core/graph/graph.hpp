@@ -58,7 +58,7 @@ class Graph {
   NodeId contract(NodeId left, std::vector<int> left_labels, NodeId right, std::vector<int> right_labels, int rank);
   NodeId scan(Reduction reduction, NodeId x, int axis);
   NodeId scatter(NodeId base, NodeId updates, Indices indices, const std::vector<NodeId>& positions, bool adds);
-  NodeId sort(NodeId keys, int64_t count);
+  NodeId sort(NodeId keys, op::Sort how);
   NodeId check(NodeId index, Range allowed, std::string complaint);
   NodeId all_reduce(Reduction reduction, NodeId x);
   NodeId with_derivative(NodeId value, const std::vector<NodeId>& inputs, op::Derivative::Rule rule);

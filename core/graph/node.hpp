@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -90,6 +91,9 @@ struct Contract {
 struct Scan {
   Reduction reduction;
   int axis;
+  /// Only for the scheduler: it starts again after each piece this long, from the next element of operands[1] along the
+  /// axis. That is f64 for an f32 scan.
+  int64_t piece = 0;
   bool operator==(const Scan&) const = default;
 };
 
@@ -98,12 +102,21 @@ struct Scan {
 struct Scatter {
   Indices indices;
   bool adds;
+  /// Only for the scheduler: an update whose indices are out of bounds is skipped, and no place is written from two
+  /// positions along the first axis.
+  bool is_partitioned = false;
   bool operator==(const Scatter&) const = default;
 };
 
-/// The i32 positions of the `count` least keys (u32 or u64) along the last axis, in stable ascending order.
+/// Cuts the last axis into pieces, of which the last may be short, and gives the `count` least keys (i32 or i64) of
+/// each in ascending order.
 struct Sort {
+  int64_t piece;
   int64_t count;
+  bool merges = false;  ///< Each half of a piece is in order already, and `count` is the whole piece.
+
+  /// The length of the result's last axis, given the operand's.
+  int64_t kept(int64_t length) const { return length / piece * count + std::min(length % piece, count); }
   bool operator==(const Sort&) const = default;
 };
 

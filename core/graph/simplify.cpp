@@ -135,6 +135,10 @@ class Simplifier {
     return node.type.shape[op.axis] == 1 ? Simpler(node.operands[0]) : std::nullopt;
   }
 
+  static Simpler rule(const op::Sort& op, const Node& node) {
+    return op.piece == 1 ? Simpler(node.operands[0]) : std::nullopt;
+  }
+
   Simpler rule(const op::Reduce& /*op*/, const Node& node) { return trivial_reduction(node); }
   Simpler rule(const op::Contract& /*op*/, const Node& node) { return trivial_reduction(node); }
 

@@ -49,7 +49,7 @@ MaybeRange unwrapped_range(const Graph& graph, const Node& node, std::span<const
   if (const auto* view = node.as<op::View>()) {
     return view->region.is_everywhere() ? operand(0) : hull(operand(0), Range{0, 0});
   }
-  if (node.is<op::Sort>()) return Range{0, graph.shape(node.operands[0]).back() - 1};
+  if (node.is<op::Sort>()) return operand(0);
   if (const auto* reduce = node.as<op::Reduce>()) {
     if (is_positional(reduce->reduction)) return Range{0, graph.shape(node.operands[0])[reduce->axes[0]] - 1};
     return reduce->reduction == Reduction::Max || reduce->reduction == Reduction::Min ? operand(0) : std::nullopt;

@@ -5,6 +5,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "core/graph/node.hpp"
 #include "core/kernel/loop.hpp"
 
 namespace tjit {
@@ -31,12 +32,12 @@ struct Phrase {
   std::string address;  ///< For a memory access: a pointer to the element, or for a gather, to the array.
 };
 
-/// The kernel for op::Sort, with one row a work item. Its arguments are the keys, the result and a workspace.
+/// The kernel for an op::Sort. Its arguments are the keys and the result.
 struct SortKernel {
-  std::string source;
+  std::string statements;
+  int64_t items = 1;
   int threads = 1;
   int64_t scratch_bytes = 0;
-  int64_t workspace_bytes = 0;  ///< For each row.
 };
 
 /// How one member of the C family spells what the members do not share. The printer does the rest: control flow,
@@ -53,8 +54,7 @@ struct Dialect {
   virtual std::string opening(std::string_view name, const loop::Function& function) const = 0;
   /// An expression for the instruction.
   virtual std::string spell(const Phrase& phrase, Prelude& prelude) const = 0;
-  virtual SortKernel sort_kernel(std::string_view name, DType key, int64_t length, int64_t count,
-                                 Prelude& prelude) const = 0;
+  virtual SortKernel sort_kernel(const op::Sort& sort, const TensorType& keys, Prelude& prelude) const = 0;
 };
 
 }  // namespace tjit

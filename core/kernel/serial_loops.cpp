@@ -35,7 +35,7 @@ class SerialLoops {
       StageBody body(context_, patch_);
       body.prefetch();
       accumulators.add(body, valid_);
-      if (stage_.kind != StageKind::Reduce) body.store();
+      if (stage_.kind != StageKind::Reduce) context_.builder.when(body.is_stored(), [&] { body.store(); });
       return;
     }
     const int axis = loops_[depth].axis;

@@ -52,6 +52,8 @@ class StageBody {
   Reg value(tile::ValueId id, const Copy& copy);
   /// For an accumulator, whose value the loops around the body provide.
   void set(tile::ValueId id, const Copy& copy, Reg reg) { known_[key(id, copy)] = reg; }
+  /// Whether a scatter does anything in this patch; kNone for always.
+  Reg is_stored() { return lanes_in(context_.stage.stores[0].region, Copy(context_.stage.rank())).condition; }
   /// Does the stage's stores, after all of its loads.
   void store();
   void prefetch();

@@ -1,20 +1,66 @@
 #include <array>
+#include <cmath>
 
 #include "core/library/builtin.hpp"
 
 namespace tjit::library {
 namespace {
 
-/// Unsigned keys in the elements' order, with NaN last and the two zeros equal.
-Tensor sort_keys(Tensor x) {
-  x = widened(x);
-  if (is_unsigned(x.dtype())) return x;
-  const DType key = bytes_of(x.dtype()) == 8 ? DType::U64 : DType::U32;
-  const double top_bit = key == DType::U64 ? 0x1p63 : 0x1p31;
-  const Tensor bits = bitcast(x, key);
-  if (is_signed(x.dtype())) return bits ^ top_bit;
-  const Tensor all_ones = x.sibling(x.graph().constant(Scalar::highest(key)));
-  return where(not_equal(x, x), all_ones, where(x < 0, ~bits, bits | top_bit));
+bool is_wide(Tensor x) { return bytes_of(x.dtype()) == 8; }
+DType key_dtype(Tensor x) { return is_wide(x) ? DType::I64 : DType::I32; }
+
+Tensor integer_like(Tensor like, int64_t value) {
+  return like.sibling(like.graph().constant(Scalar::from_int(like.dtype(), value)));
+}
+Tensor highest_like(Tensor like) { return like.sibling(like.graph().constant(Scalar::highest(like.dtype()))); }
+Tensor sign_bit_like(Tensor keys) { return ~highest_like(keys); }
+
+/// Signed keys in the order of `x`, which has 32 or 64 bits. Every NaN gets the greatest key. Another float's is its
+/// sign times `gap` more than the bits of its magnitude.
+Tensor keys_of(Tensor x, int64_t gap = 0) {
+  const Tensor bits = bitcast(x, key_dtype(x));
+  if (!is_float(x.dtype())) return is_signed(x.dtype()) ? x : bits ^ sign_bit_like(bits);
+  const Tensor size = (bits & highest_like(bits)) + integer_like(bits, gap);
+  return where(not_equal(x, x), highest_like(bits), where(bits < 0, -size, size));
+}
+
+/// The keys on each side of 0 that are free, because the NaNs need only one.
+constexpr int64_t spare_keys(DType dtype) { return (int64_t{1} << (dtype == DType::F32 ? 23 : 52)) - 2; }
+
+/// Sorts the values themselves. Only zeros show whether a sort is stable, so their keys hold their positions and signs.
+Tensor sorted_values(Tensor x, bool descending) {
+  const int64_t length = x.extent(-1);
+  const auto in_order = [&](Tensor keys) { return descending ? ~least_keys(~keys, length) : least_keys(keys, length); };
+  if (!is_float(x.dtype())) {
+    const Tensor keys = in_order(keys_of(x));
+    return is_signed(x.dtype()) ? keys : bitcast(keys ^ sign_bit_like(keys), x.dtype());
+  }
+  if (length > spare_keys(x.dtype())) x = cast(x, DType::F64);
+  const Tensor bits = bitcast(x, key_dtype(x));
+  const Tensor gap = integer_like(bits, spare_keys(x.dtype()));
+  const Index place = axis_variables(x.shape()).back();
+  const Tensor turn = tabulated(x.graph(), x.shape(), (descending ? length - 1 - place : place) * 2);
+  const Tensor of_zero = cast(turn, bits.dtype()) - gap + cast(bits < 0, bits.dtype());
+
+  const Tensor keys = in_order(where(equal(x, 0), of_zero, keys_of(x, spare_keys(x.dtype()))));
+  const Tensor size = maximum(magnitude(keys) - gap, 0);
+  const Tensor sign = where(equal(size, 0), keys << (is_wide(x) ? 63 : 31), keys & sign_bit_like(keys));
+  return where(equal(keys, highest_like(keys)), NAN, bitcast(size | sign, x.dtype()));
+}
+
+/// The positions of the `count` least keys of each row, with equal keys in their order.
+Tensor least_positions(Tensor keys, int64_t count) {
+  const int64_t length = keys.extent(-1);
+  if (!is_wide(keys)) return positions_in(least_keys(with_positions(keys), count), length);
+  // A wide key leaves no room for a position. So a few are first chosen by comparing them with the last of them.
+  if (count > 0 && count < length / 2) {
+    const Tensor last = sliced(least_keys(keys, count), keys.rank() - 1, count - 1, 1);
+    const Tensor chosen = least_positions(cast(keys >= last, DType::I32) + cast(keys > last, DType::I32), count);
+    return taken_along_rows(chosen, least_positions(taken_along_rows(keys, chosen), count));
+  }
+  const Tensor by_low_half = least_positions(keys_of(cast(keys, DType::U32)), length);
+  const Tensor high_half = taken_along_rows(cast(keys >> 32, DType::I32), by_low_half);
+  return taken_along_rows(by_low_half, least_positions(high_half, count));
 }
 
 struct Ordering {
@@ -26,14 +72,18 @@ struct Ordering {
 Ordering ordered(Tensor x, int axis, int64_t count, bool descending) {
   if (x.extent(axis) > INT32_MAX) fail("{} is too long to sort: the limit is 2^31 - 1 elements", to_string(x.type()));
   const Axes order = joined(other_axes({axis}, x.rank()), {axis});
-  const Tensor keys = permuted(sort_keys(x), order);
-  const Tensor sorted = x.sibling(x.graph().sort((descending ? ~keys : keys).id(), count));
   Shape shape = x.shape();
   shape[axis] = count;
-  const Tensor places = spread(sorted, shape, order);
-  Indices indices = axis_variables(shape);
-  indices[axis] = Index::variable(x.rank(), x.extent(axis));
-  return {x.sibling(x.graph().gather(x.id(), shape, indices, {places.id()})), cast(places, DType::I64)};
+  const Tensor rows = permuted(x, order);
+  const Tensor keys = keys_of(widened(rows));
+  const Tensor positions = least_positions(descending ? ~keys : keys, count);
+  Tensor values = taken_along_rows(rows, positions);
+  // Whoever wants a few values mostly wants their positions too, and then they cost only this gather.
+  if (count == x.extent(axis)) {
+    const Tensor direct = cast(sorted_values(widened(rows), descending), x.dtype());
+    values = is_float(x.dtype()) ? with_gradient_of(direct, values) : direct;
+  }
+  return {spread(values, shape, order), cast(spread(positions, shape, order), DType::I64)};
 }
 
 Ordering sorted(Call& call) {

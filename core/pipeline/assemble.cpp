@@ -97,10 +97,7 @@ class Assembler {
     if (const auto* all_reduce = std::get_if<op::AllReduce>(&call.op)) {
       launch.call = plan::AllReduceCall{all_reduce->reduction};
     } else if (const auto* sort = std::get_if<op::Sort>(&call.op)) {
-      const auto [kernel, workspace_bytes] =
-          kernels_.add_sort(scheduled_.tensors[call.operands[0].tensor].type, sort->count);
-      launch.call = kernel;
-      launch.arguments.push_back({add({"", {DType::U8, {std::max<int64_t>(workspace_bytes, 1)}}}), 0, true});
+      launch.call = kernels_.add_sort(*sort, scheduled_.tensors[call.operands[0].tensor].type);
     } else {
       launch.call = matmul(call);
     }

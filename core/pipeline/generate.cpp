@@ -29,13 +29,14 @@ plan::Plan generate(const Program& program, const Target& target, const Dialect&
   if (options.optimise) {
     graph = streamline_softmax(graph);
     graph = shape_for_matmul_library(graph, target);
-    graph = split_long(separate_padding(graph), target);
+    graph = split_long(split_scatters(separate_padding(graph), target), target);
     graph = simplify(expand_small(simplify(graph)));
     if (target.has_bf16_dot) graph = simplify(pair_halves(graph));
     // From here on nothing changes how an element is rounded.
     graph = form_multiply_adds(graph);
     finished("restructure", graph);
   }
+  graph = split_sorts(graph, target);
 
   ScheduledAgenda scheduled = schedule_agenda(agenda, {target, options.optimise, options.repeats});
   finished("schedule", scheduled);

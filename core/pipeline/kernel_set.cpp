@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 #include <utility>
@@ -85,17 +86,25 @@ int KernelSet::lower_and_print(const tile::Kernel& kernel, int64_t bytes) {
   return static_cast<int>(entries_.size()) - 1;
 }
 
-std::pair<plan::KernelCall, int64_t> KernelSet::add_sort(const TensorType& keys, int64_t count) {
-  constexpr int64_t kOperationsPerKey = 500;
-  const auto [known, is_new] = sorts_.try_emplace(fmt::format("{} {}", to_string(keys), count));
-  if (!is_new) return known->second;
-  Entry& entry = add_entry();
-  const int64_t rows = keys.size() / keys.shape.back();
-  SortKernel sort = dialect_.sort_kernel(entry.kernel.name, keys.dtype, keys.shape.back(), count, entry.prelude);
-  entry.kernel = {entry.kernel.name, 0, rows, sort.threads, sort.scratch_bytes, keys.size() * kOperationsPerKey,
-                  keys.bytes()};
-  entry.source = std::move(sort.source);
-  return known->second = {{static_cast<int>(entries_.size()) - 1, {}}, rows * sort.workspace_bytes};
+plan::KernelCall KernelSet::add_sort(const op::Sort& sort, const TensorType& keys) {
+  constexpr int64_t kOperationsPerMerge = 8;
+  const auto [known, is_new] =
+      sorts_.try_emplace(fmt::format("{} {}", to_string(sort), to_string(keys)), static_cast<int>(entries_.size()));
+  if (is_new) {
+    Entry& entry = add_entry();
+    const SortKernel kernel = dialect_.sort_kernel(sort, keys, entry.prelude);
+    const int64_t merges = sort.merges ? 1 : static_cast<int64_t>(std::bit_width<uint64_t>(sort.count));
+    entry.kernel.items = kernel.items;
+    entry.kernel.threads = kernel.threads;
+    entry.kernel.scratch_bytes = kernel.scratch_bytes;
+    entry.kernel.operations = keys.size() * merges * kOperationsPerMerge;
+    entry.kernel.bytes = keys.bytes() + keys.bytes() / keys.shape.back() * sort.kept(keys.shape.back());
+    const loop::Function outline{.memories = {{keys.dtype}, {keys.dtype, true}},
+                                 .threads = kernel.threads,
+                                 .scratch_bytes = kernel.scratch_bytes};
+    entry.source = dialect_.opening(entry.kernel.name, outline) + kernel.statements + "}\n";
+  }
+  return {known->second, {}};
 }
 
 void KernelSet::write_into(plan::Plan& plan, int modules) const {

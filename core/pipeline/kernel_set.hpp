@@ -20,8 +20,7 @@ class KernelSet {
   void survey(const tile::Kernel& kernel);
   /// Then add them, in the same order.
   plan::KernelCall add(tile::Kernel kernel, int64_t bytes);
-  /// Gives the bytes of workspace that it needs, too.
-  std::pair<plan::KernelCall, int64_t> add_sort(const TensorType& keys, int64_t count);
+  plan::KernelCall add_sort(const op::Sort& sort, const TensorType& keys);
 
   /// Spreads the sources evenly over at most this many modules.
   void write_into(plan::Plan& plan, int modules) const;
@@ -47,7 +46,7 @@ class KernelSet {
   std::unordered_map<std::string, Family> families_;
   std::vector<Family*> surveyed_;
   size_t added_ = 0;
-  std::unordered_map<std::string, std::pair<plan::KernelCall, int64_t>> sorts_;
+  std::unordered_map<std::string, int> sorts_;
   std::vector<Entry> entries_;
 };
 

@@ -214,15 +214,19 @@ HostTensor scatter(const op::Scatter& primitive, Operands operands) {
   return result;
 }
 
-HostTensor sort(const TensorType& type, const HostTensor& keys) {
-  const int64_t count = type.shape.back();
-  std::vector<std::pair<uint64_t, int64_t>> row(keys.type().shape.back());
+HostTensor sort(const op::Sort& primitive, const TensorType& type, const HostTensor& keys) {
+  const int64_t length = keys.type().shape.back();
+  std::vector<int64_t> piece;
   return generated(type, [&](int64_t i) {
-    if (i % count == 0) {
-      for (int64_t k = 0; k < std::ssize(row); ++k) row[k] = {keys.at(i / count * std::ssize(row) + k).bits, k};
-      std::ranges::sort(row);
+    const int64_t place = i % type.shape.back();
+    if (place % primitive.count == 0) {
+      const int64_t row = i / type.shape.back() * length;
+      const int64_t start = place / primitive.count * primitive.piece;
+      piece.resize(std::min(primitive.piece, length - start));
+      for (int64_t k = 0; k < std::ssize(piece); ++k) piece[k] = keys.at(row + start + k).as_int();
+      std::ranges::sort(piece);
     }
-    return Scalar::from_int(type.dtype, row[i % count].second);
+    return Scalar::from_int(type.dtype, piece[place % primitive.count]);
   });
 }
 
@@ -271,7 +275,7 @@ HostTensor evaluate_primitive(const Graph& graph, const Node& node, Operands ope
                         },
                         [&](const op::Scan& p) { return scan(p, operands[0]); },
                         [&](const op::Scatter& p) { return scatter(p, operands); },
-                        [&](const op::Sort&) { return sort(type, operands[0]); },
+                        [&](const op::Sort& p) { return sort(p, type, operands[0]); },
                         [&](const op::Check& p) { return check(p, graph.origins()[node.origin], operands[0]); },
                         [&](const op::AllReduce& p) { return all_reduce(p.reduction, operands); },
                         [](const auto&) -> HostTensor { bug("a primitive that computes nothing"); },

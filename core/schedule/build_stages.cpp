@@ -234,29 +234,53 @@ class StageBuilder {
   }
 
   void store_scan(const Node& node, TensorId tensor) {
+    const auto [reduction, axis, piece] = *node.as<op::Scan>();
+    const int64_t extent = node.type.shape[axis];
+    if (piece == 0) return store_scan_pieces(node, tensor, 0, 1, extent);
+    tensors_[tensor].is_patched = true;
+    if (extent % piece != 0) store_scan_pieces(node, tensor, extent / piece, 1, extent % piece);
+    store_scan_pieces(node, tensor, 0, extent / piece, piece);
+  }
+
+  void store_scan_pieces(const Node& node, TensorId tensor, int64_t first, int64_t count, int64_t length) {
     constexpr int64_t kLongestInF32 = 256;
-    const auto [reduction, axis] = *node.as<op::Scan>();
-    std::vector<bool> independent(node.type.rank(), true);
-    independent[axis] = false;
-    const auto [stage, variables] = add_serial_stage(Stage::Kind::Scan, node.type.shape, independent, node.origin);
+    const auto [reduction, axis, piece] = *node.as<op::Scan>();
+    Shape shape = node.type.shape;
+    shape[axis] = count;
+    shape.push_back(length);
+    std::vector<bool> independent(shape.size(), true);
+    independent.back() = false;
+    auto [stage, of_piece] = add_serial_stage(Stage::Kind::Scan, shape, independent, node.origin);
+    of_piece[axis] = of_piece[axis] + first;
+    Indices indices(of_piece.begin(), of_piece.end() - 1);
+    indices[axis] = of_piece[axis] * piece + of_piece.back();
+    of_piece.pop_back();
+
     const DType dtype = node.type.dtype;
     const DType carried = dtype == DType::F32 && node.type.shape[axis] > kLongestInF32 ? DType::F64 : dtype;
-    const ValueId term =
-        append(stage, map_value(ScalarOp::Cast, carried, {request(node.operands[0], stage, variables, true)}));
-    const ValueId running =
+    const auto widened = [&, &own = stage](NodeId id, const Indices& at, bool is_in_loop) {
+      return append(own, map_value(ScalarOp::Cast, carried, {request(id, own, at, is_in_loop)}));
+    };
+    const ValueId term = widened(node.operands[0], indices, true);
+    ValueId running =
         append(stage, {.kind = Kind::Accumulate, .dtype = carried, .operands = {term}, .reduction = reduction});
-    stage.stores.push_back({tensor, variables, append(stage, map_value(ScalarOp::Cast, dtype, {running}))});
+    if (piece != 0) {
+      const ValueId start = widened(node.operands[1], of_piece, false);
+      running = append(stage, map_value(combiner_of(reduction), carried, {start, running}));
+    }
+    stage.stores.push_back({tensor, indices, append(stage, map_value(ScalarOp::Cast, dtype, {running}))});
   }
 
   void store_scatter(const Node& node, TensorId tensor) {
     tensors_[tensor].is_patched = true;
-    const auto& [indices, adds] = *node.as<op::Scatter>();
+    const auto& [indices, adds, is_partitioned] = *node.as<op::Scatter>();
     const NodeId updates = node.operands[1];
     const auto [stage, variables] =
         add_serial_stage(Stage::Kind::Scatter, graph_.shape(updates), independent_axes(graph_, node), node.origin);
     const Request whole{&stage, 0, variables, true};
     Store store{tensor, {}, request(updates, stage, variables, true), adds};
     for (const Index& index : indices) store.indices.push_back(resolve(index, node, 2, whole, false));
+    if (is_partitioned) store.region = Region::inside(store.indices, node.type.shape);
     stage.stores.push_back(std::move(store));
     if (is_private(node.operands[0])) {
       nodes_[node.operands[0]].home = tensor;

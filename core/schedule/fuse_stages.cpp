@@ -143,7 +143,11 @@ class Fuser {
   /// The kernel at a position, if it could take one more stage.
   Kernel* with_room(int position, const Stage& stage) {
     auto* kernel = std::get_if<Kernel>(&reversed_[position]);
-    if (kernel == nullptr || is_patch(kernel->stages.back()) || kernel->stages.size() >= kMostStages) return nullptr;
+    if (kernel == nullptr || kernel->stages.size() >= kMostStages) return nullptr;
+    // A patch may come to be done in place, which more loads could prevent. A scatter's loop gains too much to care.
+    const Stage& last = kernel->stages.back();
+    const bool feeds_loop = stage.kind == Stage::Kind::Map && last.parallel < last.rank() && !target_.is_simt();
+    if (is_patch(last) && !feeds_loop) return nullptr;
     size_t values = stage.values.size();
     for (const Stage& member : kernel->stages) values += member.values.size();
     return values <= kMostValues ? kernel : nullptr;

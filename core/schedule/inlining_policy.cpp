@@ -43,7 +43,7 @@ bool is_scattered_singly(const Request& request) {
   if (stage.kind != tile::Stage::Kind::Scatter || stage.parallel == stage.rank() || stage.points() < kLong)
     return false;
   const int last = stage.stores[0].indices.back().as_variable();
-  return last < 0 || last >= stage.parallel;
+  return last < 0 || last >= stage.parallel || stage.axes[last].extent <= kTinyExtent;
 }
 
 /// Whether splitting the stage's axes can make the index affine.

@@ -23,8 +23,18 @@ int vector_lanes(const Stage& stage, const std::vector<AxisSet>& varies, int axi
     const Value& value = stage.values[id];
     if (holds(varies[id], axis) || value.is(Kind::Accumulate)) widest = std::max(widest, bytes_of(value.dtype));
   }
-  for (const Store& store : stage.stores) widest = std::max(widest, bytes_of(stage.values[store.value].dtype));
+  for (const Store& store : stage.stores)
+    widest = std::max(widest, stage.is_serial(axis) ? 0 : bytes_of(stage.values[store.value].dtype));
   return target.vector_bytes / widest;
+}
+
+/// Whether the stage is a scatter whose positions, read from memory, change along an axis.
+bool scatters_along(const Stage& stage, const std::vector<AxisSet>& varies, int axis) {
+  bool changes = false;
+  for (const Index& index : stage.stores[0].indices)
+    index.for_each_atom(
+        [&](const Atom& atom) { changes |= atom.id >= kFirstDynamic && holds(varies[atom.id - kFirstDynamic], axis); });
+  return changes;
 }
 
 /// Unrolls the tiny axes along which copies of the body share work, settle a mask, or fill the gaps between lanes.
@@ -40,6 +50,7 @@ void unroll_tiny_axes(Stage& stage, const std::vector<AxisSet>& varies) {
       gains |=
           value.is(Kind::Map) && !holds(varies[id], axis) && stage.points(varies[id]) * kTinyExtent >= stage.points();
     }
+    if (scatters_along(stage, varies, axis)) continue;
     if (!gains || copies * extent > kTinyExtent * kTinyExtent) continue;
     copies *= extent;
     stage.axes[axis].unroll = static_cast<int>(extent);
@@ -108,7 +119,8 @@ double map_to_simd(Stage& stage, const Tensors& tensors, const Target& target) {
   // Scalar math goes through whole vectors, and its indices are no cheaper, so it must win clearly.
   try_partners(stage, SimdModel(stage, varies, tensors, target), 1.5, quickest);
   for (int axis = stage.rank(); axis-- > 0;) {
-    if (!may_hold_lanes(stage, axis)) continue;
+    const bool is_tiny_row = stage.kind == Stage::Kind::Scatter && stage.axes[axis].extent <= kTinyExtent;
+    if (!may_hold_lanes(stage, axis) || scatters_along(stage, varies, axis) || is_tiny_row) continue;
     start_mapping(stage, varies, axis, vector_lanes(stage, varies, axis, target));
     const SimdModel model(stage, varies, tensors, target);
     const bool is_scanned = stage.kind == Stage::Kind::Scan && stage.is_serial(axis);
@@ -120,7 +132,13 @@ double map_to_simd(Stage& stage, const Tensors& tensors, const Target& target) {
       try_partners(stage, model, unroll == 3 && vectors != 3 ? 1.03 : 1, quickest);
     }
   }
-  return quickest.apply(stage);
+  const double time = quickest.apply(stage);
+  // Several updates are read before any is written, since a load may have to wait for the address of an earlier store.
+  const int turns = stage.rank() - 1;
+  if (stage.is_serial(turns) && scatters_along(stage, varies, turns) && stage.stores[0].region.is_everywhere())
+    stage.axes[turns].unroll = static_cast<int>(
+        std::min<int64_t>(stage.lane_axis < 0 && stage.values.size() < 16 ? 8 : 2, stage.axes[turns].extent));
+  return time;
 }
 
 /// Memory transactions, slowed by any part of the GPU that the threads leave idle.

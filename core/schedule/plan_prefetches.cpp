@@ -5,6 +5,7 @@
 
 #include "core/schedule/access_pattern.hpp"
 #include "core/schedule/footprint.hpp"
+#include "core/schedule/stage_copy.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit::tile {
@@ -74,9 +75,30 @@ void prefetch_next_rows(const Kernel& kernel, Stage& heaviest, const Stage& firs
   }
 }
 
+/// The processor cannot guess which rows a scatter will gather and write a few turns from now.
+void prefetch_scattered_rows(Stage& stage, const Tensors& tensors, const Target& target) {
+  constexpr int64_t kVectorsAhead = 16;
+  const int turns = stage.rank() - 1;
+  if (stage.lane_axis < 0 || !stage.is_serial(turns) || stage.axes[turns].extent < kVectorsAhead) return;
+  const int64_t ahead = kVectorsAhead / stage.axes[stage.lane_axis].unroll;
+  Indices later = stage.variables();
+  later[turns] = min(later[turns] + ahead, stage.axes[turns].extent - 1);
+  const Stage original = stage;
+  StageCopier copier(original, stage, later);
+  for (const AccessPattern& access : access_patterns(original, tensors, stage.lanes)) {
+    const TensorId id = access.is_store() ? original.stores[0].tensor : original.values[access.value].tensor;
+    if (!access.is_dynamic || access.strides[stage.lane_axis] != 1 || tensors[id].type.bytes() <= target.cache_bytes)
+      continue;
+    const Indices& indices = access.is_store() ? original.stores[0].indices : original.values[access.value].indices;
+    stage.prefetches.push_back({id, address(tensors[id], copier.translate(indices)), true});
+  }
+}
+
 }  // namespace
 
 void plan_prefetches(Kernel& kernel, const Tensors& tensors, const Target& target) {
+  if (kernel.stages.back().kind == Stage::Kind::Scatter)
+    return prefetch_scattered_rows(kernel.stages.back(), tensors, target);
   if (kernel.items() == 1) return;
   Stage& heaviest = *std::ranges::max_element(kernel.stages, {}, &Stage::work);
   if (&heaviest != kernel.stages.data()) prefetch_next_rows(kernel, heaviest, kernel.stages[0], tensors, target);

@@ -17,8 +17,15 @@ Computation straighten_views(const Computation& computation);
 /// Spells out tiny reductions as arithmetic, and joins of a few parts as selects, so that they fuse like any map.
 Computation expand_small(const Computation& computation);
 
-/// Cuts long reductions, scans and scatters into pieces that run in parallel and keep rounding errors from drifting.
+/// Shares out a long scatter. A small destination gets private copies, which are summed. For a large one the updates
+/// are sorted by their places, and then cut into pieces.
+Computation split_scatters(const Computation& computation, const Target& target);
+
+/// Cuts long reductions and scans into pieces that run in parallel and keep rounding errors from drifting.
 Computation split_long(const Computation& computation, const Target& target);
+
+/// Sorts a long row in pieces, which then merge in pairs. No backend sorts a piece of any length, so it always runs.
+Computation split_sorts(const Computation& computation, const Target& target);
 
 /// Divides a product with a softmax by the row sums afterwards, when there is less to divide; and makes the zeros that
 /// a fixed mask puts in a softmax explicit, so that they can be skipped.

@@ -25,6 +25,7 @@ std::vector<bool> independent_axes(const Graph& graph, const Node& scatter) {
     }
     if (varying.size() == 1 && varying[0] < rank) independent[varying[0]] = true;
   }
+  if (scatter.as<op::Scatter>()->is_partitioned) independent[0] = true;
   return independent;
 }
 

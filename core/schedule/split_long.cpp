@@ -1,58 +1,22 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/graph/formula.hpp"
+#include "core/schedule/cut.hpp"
 #include "core/schedule/restructure.hpp"
-#include "core/schedule/scatter_axes.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit {
 namespace {
 
-/// Below this many terms in all, one thread is as quick as a second kernel.
-constexpr int64_t kLeastParallelWork = int64_t{1} << 16;
 constexpr int64_t kLeastPieceWork = int64_t{1} << 13;
-constexpr int64_t kScanPiece = 1024;
-
-int64_t wanted_items(const Target& target) { return target.is_simt() ? 1024 : 64; }
-
-/// The first multiple from `wanted` on, or one a little further that leaves no rest.
-int64_t piece_length(int64_t extent, int64_t wanted, int64_t multiple) {
-  constexpr int64_t kFurthest = 4096;
-  const int64_t least = round_up(wanted, multiple);
-  for (int64_t length = least; length < least + std::min(least, kFurthest); length += multiple) {
-    if (extent % length == 0) return length;
-  }
-  return least;
-}
-
-/// An axis as `pieces` pieces of `length` each, and perhaps a rest.
-struct Cut {
-  int axis = 0;
-  int64_t length = 0;
-  int64_t pieces = 0;
-
-  Cut(int cut_axis, int64_t extent, int64_t wanted_length, int64_t multiple)
-      : axis(cut_axis), length(piece_length(extent, wanted_length, multiple)), pieces(extent / length) {}
-  int64_t covered() const { return pieces * length; }
-
-  /// The pieces of `x` along its axis `at`, which becomes two.
-  NodeId fold(Graph& graph, NodeId x, int at) const {
-    Shape shape = graph.shape(x);
-    shape[at] = length;
-    shape.insert(shape.begin() + at, pieces);
-    return graph.reshape(graph.slice(x, at, 0, covered()), shape);
-  }
-  NodeId rest(Graph& graph, NodeId x, int at) const {
-    return graph.slice(x, at, covered(), graph.shape(x)[at] - covered());
-  }
-};
 
 /// Roughly how many work items a reduction has as it stands.
 int64_t available_items(const Node& node, const Labelled& form, const Target& target) {
   const int64_t outputs = node.type.size();
   const auto ends_in_result = [&](const std::vector<int>& labels) { return labels.back() < node.type.rank(); };
   const bool is_across_lanes = std::ranges::any_of(form.labels, ends_in_result);
-  const int64_t per_item = is_across_lanes ? (target.is_simt() ? 256 : 64) : 1;
+  const int64_t per_item = is_across_lanes ? columns_per_item(target) : 1;
   return std::max<int64_t>(1, outputs / per_item / (node.is<op::Contract>() ? 4 : 1));
 }
 
@@ -155,68 +119,29 @@ NodeId split_reduction(Graph& graph, Node node, const Target& target) {
   return graph.map(combiner_of(form.reduction), {total, keep(graph, std::move(node))});
 }
 
-/// Scans each piece, then combines it with the scan of the totals of the pieces before it. A CPU thread scans about as
-/// fast as memory delivers, so there the second pass would not repay.
-NodeId split_scan(Graph& graph, Node node, const Target& target) {
-  const auto [reduction, axis] = *node.as<op::Scan>();
-  const int64_t extent = node.type.shape[axis];
-  if (!target.is_simt() || extent < 4 * kScanPiece || node.type.size() / extent >= 16 * wanted_items(target)) {
-    return keep(graph, std::move(node));
-  }
-  Shape folded = node.type.shape;
-  folded[axis] = kScanPiece;
-  folded.insert(folded.begin() + axis, ceil_div(extent, kScanPiece));
-  Indices source = axis_variables(folded);
-  source[axis] = source[axis] * kScanPiece + source[axis + 1];
-  source.erase(source.begin() + axis + 1);
-  const NodeId local = graph.scan(reduction, graph.view(node.operands[0], folded, source), axis + 1);
-  const NodeId totals = graph.slice(local, axis + 1, kScanPiece - 1, 1);
-  const NodeId running = split_scan(graph, {node.op, graph.type(totals), {totals}}, target);
-
-  Indices own = axis_variables(node.type.shape);
-  own.insert(own.begin() + axis + 1, own[axis] % kScanPiece);
-  own[axis] = own[axis] / kScanPiece;
-  Indices previous = own;
-  previous[axis] = own[axis] - 1;
-  previous[axis + 1] = 0;
-  const NodeId alone = graph.view(local, node.type.shape, own);
-  const NodeId carried = graph.map(combiner_of(reduction), {graph.view(running, node.type.shape, previous), alone});
-  return graph.map(ScalarOp::Select, {graph.mask(Region::where(previous[axis]), node.type.shape), carried, alone});
+/// The length of a scan's pieces, or 0 for no pieces.
+int64_t scan_piece(const Shape& shape, int axis, const Target& target) {
+  const int64_t columns = element_count({shape.begin() + axis + 1, shape.end()});
+  const int64_t items =
+      element_count({shape.begin(), shape.begin() + axis}) * ceil_div(columns, columns_per_item(target));
+  if (items >= wanted_items(target) || element_count(shape) < kLeastParallelWork) return 0;
+  constexpr int64_t kShortest = 32;
+  const int64_t least = std::max(kShortest, kLeastParallelWork / 64 / columns);
+  const int64_t wanted = target.is_simt() ? least : std::max(least, shape[axis] * items / (2 * wanted_items(target)));
+  const int64_t length = piece_length(shape[axis], wanted, columns == 1 ? 16 : 1);
+  return shape[axis] >= 2 * length ? length : 0;
 }
 
-/// Gives each piece of the updates a private copy of a small destination, and sums the copies.
-NodeId split_scatter(Graph& graph, Node node, const Target& target) {
-  const op::Scatter scatter = *node.as<op::Scatter>();
-  const Shape updates = graph.shape(node.operands[1]);
-  const std::vector<bool> independent = independent_axes(graph, node);
-  int axis = -1;
-  for (int candidate = 0; candidate < std::ssize(updates); ++candidate) {
-    if (!independent[candidate] && (axis < 0 || updates[candidate] > updates[axis])) axis = candidate;
-  }
-  const auto is_indexed = [&](const Index& index) { return index.uses(axis); };
-  if (!scatter.adds || axis < 0 || std::ranges::any_of(scatter.indices, is_indexed))
-    return keep(graph, std::move(node));
-  const int64_t per_position = element_count(updates) / updates[axis];
-  const int64_t least = std::max<int64_t>(target.is_simt() ? 256 : 1024, 8 * node.type.size()) / per_position;
-  const Cut cut(axis, updates[axis], std::max<int64_t>(least, per_position >= 256 ? 1 : 512), 1);
-  if (cut.pieces < 2) return keep(graph, std::move(node));
-
-  // The new axis shifts every later variable by one.
-  const auto shifted = [&](const Atom& atom) {
-    return Index::variable(atom.id + (atom.id > axis ? 1 : 0), atom.range);
-  };
-  Indices indices{Index::variable(axis, cut.pieces)};
-  for (const Index& index : scatter.indices) indices.push_back(index.substitute(shifted));
-  Shape copies = node.type.shape;
-  copies.insert(copies.begin(), cut.pieces);
-  std::vector<NodeId> operands{graph.constant({node.type.dtype, 0}, copies)};
-  for (size_t slot = 1; slot < node.operands.size(); ++slot) {
-    operands.push_back(cut.fold(graph, node.operands[slot], axis));
-    node.operands[slot] = cut.rest(graph, node.operands[slot], axis);
-  }
-  const NodeId partial = graph.add(op::Scatter{indices, true}, {node.type.dtype, copies}, operands);
-  const NodeId total = split_reduction(graph, {op::Reduce{Reduction::Sum, {0}}, node.type, {partial}}, target);
-  return graph.map(ScalarOp::Add, {keep(graph, std::move(node)), total});
+/// Reduces each piece, scans those totals, and then scans each piece starting from the total before it.
+Tensor split_scan(Reduction reduction, Tensor x, int axis, const Target& target) {
+  const int64_t length = scan_piece(x.shape(), axis, target);
+  if (length == 0) return scanned(reduction, x, axis);
+  const int64_t earlier = ceil_div(x.extent(axis), length) - 1;
+  const Tensor folded = with_split_axis(sliced(x, axis, 0, earlier * length), axis, earlier);
+  const Tensor totals = reduced(reduction, cast(folded, x.dtype() == DType::F32 ? DType::F64 : x.dtype()), {axis + 1});
+  const Tensor running = sliced(split_scan(reduction, totals, axis, target), axis, 0, earlier + 1);
+  const Tensor starts = shifted(running, axis, 1, identity_of(reduction, x.dtype()).as_double());
+  return x.sibling(x.graph().add(op::Scan{reduction, axis, length}, x.type(), {x.id(), starts.id()}));
 }
 
 }  // namespace
@@ -226,8 +151,9 @@ Computation split_long(const Computation& computation, const Target& target) {
     if (is_labelled(node) && !suits_matmul_library(graph, node, target)) {
       return split_reduction(graph, std::move(node), target);
     }
-    if (node.is<op::Scan>()) return split_scan(graph, std::move(node), target);
-    if (node.is<op::Scatter>()) return split_scatter(graph, std::move(node), target);
+    if (const auto* scan = node.as<op::Scan>()) {
+      return split_scan(scan->reduction, {graph, node.operands[0]}, scan->axis, target).id();
+    }
     return keep(graph, std::move(node));
   });
 }

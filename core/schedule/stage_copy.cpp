@@ -72,7 +72,8 @@ Indices StageCopier::translate(const Indices& indices) {
 
 void StageCopier::copy_stores() {
   for (const Store& store : source_.stores) {
-    target_.stores.push_back({store.tensor, translate(store.indices), copy(store.value), store.adds});
+    target_.stores.push_back({store.tensor, translate(store.indices), copy(store.value), store.adds,
+                              store.region.transformed([&](const Index& bound) { return translate(bound); })});
   }
 }
 

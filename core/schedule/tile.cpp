@@ -15,6 +15,8 @@ std::string describe(const Indices& indices) {
   return text;
 }
 
+std::string where(const Region& region) { return region.is_everywhere() ? "" : " where " + to_string(region); }
+
 std::string describe(const Value& value) {
   switch (value.kind) {
     case Value::Kind::Constant:
@@ -23,9 +25,7 @@ std::string describe(const Value& value) {
     case Value::Kind::Argument: return fmt::format("argument {}", value.tensor);
     case Value::Kind::Iota: return "iota " + describe(value.indices);
     case Value::Kind::Mask: return "mask " + to_string(value.region);
-    case Value::Kind::Load:
-      return fmt::format("t{}[{}]{}{}", value.tensor, describe(value.indices),
-                         value.region.is_everywhere() ? "" : " where ", to_string(value.region));
+    case Value::Kind::Load: return fmt::format("t{}[{}]{}", value.tensor, describe(value.indices), where(value.region));
     case Value::Kind::Map: return fmt::format("{} v{}", info(value.op).name, fmt::join(value.operands, " v"));
     default: return fmt::format("{} over v{}", name_of(value.reduction), fmt::join(value.operands, " v"));
   }
@@ -113,8 +113,8 @@ std::string to_string(const Stage& stage) {
   for (const auto& [tensor, position, is_for_each_copy] : stage.prefetches)
     text += fmt::format("  prefetch t{}[{}]{}\n", tensor, to_string(position), is_for_each_copy ? "" : " once");
   for (const Store& store : stage.stores) {
-    text +=
-        fmt::format("  t{}[{}] {} v{}\n", store.tensor, describe(store.indices), store.adds ? "+=" : "=", store.value);
+    text += fmt::format("  t{}[{}] {} v{}{}\n", store.tensor, describe(store.indices), store.adds ? "+=" : "=",
+                        store.value, where(store.region));
   }
   return text;
 }

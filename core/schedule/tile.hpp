@@ -71,6 +71,7 @@ struct Store {
   Indices indices;
   ValueId value = 0;
   bool adds = false;
+  Region region;  ///< Of a scatter, which does nothing outside it. All the copies and lanes of a step are in or out.
 };
 
 /// An element that will soon be read. Its position is in the tensor as a whole, and need not be inside it.

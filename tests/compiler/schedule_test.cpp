@@ -100,8 +100,8 @@ TEST_CASE("an index is checked unless its range is proved") {
 }
 
 TEST_CASE("a large kernel has work for many threads") {
-  const std::string expression =
-      GENERATE("x @ w", "sum(q)", "sum(tall, axis=0)", "attention(q, k, v)", "x + z", "argmax(q)");
+  const std::string expression = GENERATE("x @ w", "sum(q)", "sum(tall, axis=0)", "attention(q, k, v)", "x + z",
+                                          "argmax(q)", "sort(ravel(x))", "cumsum(ravel(q))", "cumsum(tall, axis=0)");
   INFO(expression);
   const plan::Plan plan = generated(expression).plan;
   CHECK(std::ranges::max(plan.kernels, {}, &plan::Kernel::operations).items >= 64);
