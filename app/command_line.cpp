@@ -272,12 +272,12 @@ std::unique_ptr<CLI::App> make_parser(std::string_view chosen, Options& options)
   constexpr size_t kHelpColumn = 34;
   auto app = std::make_unique<CLI::App>(kPurpose, "tjit");
   app->set_version_flag("--version", "tjit " TJIT_VERSION)->description("Print the version and exit");
-  app->footer(kFooter)->require_subcommand(1)->formatter(std::make_shared<PlainFormatter>());
+  app->require_subcommand(1)->formatter(std::make_shared<PlainFormatter>());
   app->get_formatter()->column_width(kHelpColumn);
   for (const CommandInfo& info : kCommands) {
     CLI::App& command = *app->add_subcommand(info.name, info.summary);
     if (chosen != info.name) continue;
-    Flags flags(*command.footer(std::string("Examples:\n") + info.examples), options);
+    Flags flags(command, options);
     info.add_flags(flags);
     options.command = info.command;
   }
@@ -303,7 +303,12 @@ std::vector<std::string> command_names() {
 std::string usage_of(const std::string& command) {
   Options unused;
   const std::unique_ptr<CLI::App> app = make_parser(command, unused);
-  return std::string(trim(command.empty() ? app->help() : app->get_subcommand(command)->help("tjit")));
+  // CLI11 would fill a footer as one paragraph, and break its commands.
+  for (const CommandInfo& info : kCommands) {
+    if (command == info.name)
+      return fmt::format("{}\n\nExamples:\n{}", trim(app->get_subcommand(command)->help("tjit")), info.examples);
+  }
+  return fmt::format("{}\n\n{}", trim(app->help()), kFooter);
 }
 
 std::vector<CommandHelp> describe_commands() {
@@ -334,10 +339,10 @@ std::optional<Options> parse_command_line(int argc, char** argv) {
     print_line(version.what());
     return std::nullopt;
   } catch (const CLI::CallForHelp&) {
-    print_line(trim(app->help()));
+    print_line(usage_of(first));
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
-    if (options.command == nullptr) fail("the first argument must be a command\n\n{}", trim(app->help()));
+    if (options.command == nullptr) fail("the first argument must be a command\n\n{}", usage_of(""));
     fail("{}; see 'tjit {} --help'", error.what(), first);
   }
   if (options.command == nullptr) fail("the first argument must be a command; see 'tjit --help'");

@@ -25,7 +25,7 @@ struct CommandHelp {
 
 std::vector<std::string> command_names();
 std::vector<CommandHelp> describe_commands();
-/// What `--help` prints for a command, or for tjit itself if the name is empty.
+/// What `--help` prints for a command, or for tjit itself if there is none of that name.
 std::string usage_of(const std::string& command);
 /// In roff.
 std::string man_page();

@@ -16,20 +16,26 @@ namespace tjit::app {
 namespace {
 
 constexpr int64_t kProofLength = 100;
+constexpr int kF32Bytes = sizeof(float);
 
 /// One kind of work at rising sizes, so that a slow device stops early and a fast one outgrows its caches.
 struct Ladder {
   std::string_view graph;  ///< In terms of a param `n`.
   std::array<int64_t, 3> sizes;
-  double (*amount)(double n);  ///< The bytes or operations in a step.
+  int64_t (*bytes)(int64_t n);  ///< The memory that it takes, at most.
+  double (*amount)(double n);   ///< The bytes or operations in a step.
 };
 
 constexpr Ladder kUpdate{"[state]\nx = { init = 'zeros([n])', next = 'x + 1' }",
                          {1 << 20, 1 << 26, 1 << 29},
-                         [](double n) { return 2 * n * sizeof(float); }};
+                         [](int64_t n) { return n * kF32Bytes; },
+                         [](double n) { return 2 * n * kF32Bytes; }};
 
 constexpr Ladder product(std::string_view graph) {
-  return {graph, {128, 1024, 4096}, [](double n) { return 2 * n * n * n; }};
+  return {graph,
+          {128, 1024, 4096},
+          [](int64_t n) { return 3 * n * n * kF32Bytes; },
+          [](double n) { return 2 * n * n * n; }};
 }
 constexpr Ladder kF32Product = product("[inputs]\nx = { init = 'ones([n, n])' }\n[outputs]\ny = 'x @ x'");
 constexpr Ladder kBf16Product = product("[inputs]\nx = { init = 'ones([n, n], bf16)' }\n[outputs]\ny = 'x @ x'");
@@ -37,8 +43,6 @@ constexpr Ladder kBf16Product = product("[inputs]\nx = { init = 'ones([n, n], bf
 /// A step this long hides the cost of launching it.
 constexpr double kLongStepMilliseconds = 2;
 constexpr int kFewestSteps = 5;
-/// The top of a ladder is tried only where this much is free.
-constexpr int64_t kRoomToClimb = int64_t{4} << 30;
 
 class Prober {
  public:
@@ -63,7 +67,7 @@ class Prober {
   double rate_of(const Ladder& ladder) {
     double rate = 0;
     for (const int64_t n : ladder.sizes) {
-      if (n == ladder.sizes.back() && !devices_.front().has_free(kRoomToClimb)) break;
+      if (rate > 0 && !devices_.front().has_free(2 * ladder.bytes(n))) break;
       const double milliseconds = with_graph(ladder.graph, n, Cache::from_environment(), fastest_step);
       rate = ladder.amount(static_cast<double>(n)) / milliseconds / 1e6;
       if (milliseconds > kLongStepMilliseconds) break;

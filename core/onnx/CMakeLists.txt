@@ -1,7 +1,9 @@
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
 tjit_library(onnx tjit_frontend)
-target_include_directories(tjit_onnx SYSTEM PUBLIC ${PROTOZERO_INCLUDE_DIR})
+# conda-forge lacks protozero, and its compilers must not see the rest of /usr/include, so a link shows them only that.
+file(CREATE_LINK ${PROTOZERO_INCLUDE_DIR}/protozero ${CMAKE_CURRENT_BINARY_DIR}/protozero SYMBOLIC)
+target_include_directories(tjit_onnx SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 
 # The helpers are written in the graph language, and the binary carries their text.
 file(GLOB helper_files CONFIGURE_DEPENDS helpers/*.toml)
