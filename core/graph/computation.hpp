@@ -40,6 +40,7 @@ struct Labelled {
 };
 
 inline bool is_labelled(const Node& node) { return node.is<op::Reduce>() || node.is<op::Contract>(); }
+inline bool has_estimate(const Node& node) { return node.is<op::Contract>() && node.operands.size() > 2; }
 Labelled labelled(const Graph& graph, const Node& node);
 /// How many of the results use each element of an operand, for the operand of which that is least.
 int64_t least_reuse(const Labelled& form, int rank);

@@ -81,6 +81,7 @@ struct Reduce {
 
 /// A sum of products of two operands, with a distinct label for each of an operand's axes. Labels below the result's
 /// rank are its axes, and each is on at least one operand. The others follow on, are on both, and are summed over.
+/// The scheduler may add a third operand: an estimate of the result, which stands wherever it is finite.
 struct Contract {
   std::vector<int> left;
   std::vector<int> right;

@@ -20,6 +20,23 @@ bool has_float_sum(const tile::Stage& stage) {
          });
 }
 
+/// For a stage that rarely loops: whether any lane of any copy in the patch needs its sum.
+Reg any_sum_is_needed(const StageContext& context, const Patch& patch) {
+  Builder& builder = context.builder;
+  StageBody body(context, patch);
+  Reg can_skip = builder.integer(DType::Bool, 1);
+  for (const tile::Value& value : context.stage.values) {
+    if (!value.is(tile::Value::Kind::Accumulate)) continue;
+    for (const Copy& copy : body.copies(~context.stage.serial_axes()))
+      can_skip = builder.map(ScalarOp::And, {can_skip, body.value(value.operands[1], copy)});
+  }
+  Reg needs = builder.select(can_skip, builder.integer(DType::I32, 0), builder.integer(DType::I32, 1));
+  for (int distance = builder.type(needs).lanes / 2; distance > 0; distance /= 2)
+    needs =
+        builder.map(ScalarOp::Or, {needs, builder.shuffle(needs, needs, [&](int lane) { return lane ^ distance; })});
+  return builder.map(ScalarOp::Ne, {builder.extract(needs, 0), builder.integer(DType::I32, 0)});
+}
+
 class SerialLoops {
  public:
   SerialLoops(const StageContext& context, Patch& patch) : context_(context), stage_(context.stage), patch_(patch) {
@@ -135,7 +152,8 @@ void run_patch(const StageContext& context, Patch patch) {
     patch.spans[stage.lane_axis].count = int64_t{stage.axes[stage.lane_axis].unroll} * context.indexer.lanes();
   const Accumulators accumulators(context, patch);
   Patch inside = patch;
-  SerialLoops(context, inside).run(0, accumulators);
+  context.builder.when(stage.rarely_loops() ? any_sum_is_needed(context, patch) : kNone,
+                       [&] { SerialLoops(context, inside).run(0, accumulators); });
   if (stage.kind != StageKind::Reduce) return;
   if (crosses_lanes) {
     patch.spans[stage.lane_axis].count = 1;

@@ -29,6 +29,7 @@ plan::Plan generate(const Program& program, const Target& target, const Dialect&
   if (options.optimise) {
     graph = streamline_softmax(graph);
     graph = shape_for_matmul_library(graph, target);
+    if (!target.is_simt()) graph = use_winograd(graph);
     graph = split_long(split_scatters(separate_padding(graph), target), target);
     graph = simplify(expand_small(simplify(graph)));
     if (target.has_bf16_dot) graph = simplify(pair_halves(graph));

@@ -31,6 +31,16 @@ ValueId append(Stage& stage, Value value) {
   return static_cast<ValueId>(stage.values.size()) - 1;
 }
 
+/// The estimate where it is finite, and elsewhere the sum.
+Value unless_finite(Stage& stage, ValueId estimate, Value sum) {
+  const DType dtype = sum.dtype;
+  const ValueId size = append(stage, map_value(ScalarOp::Abs, dtype, {estimate}));
+  const ValueId infinity = append(stage, constant_value(Scalar::highest(dtype)));
+  const ValueId is_finite = append(stage, map_value(ScalarOp::Lt, DType::Bool, {size, infinity}));
+  sum.operands.push_back(is_finite);
+  return map_value(ScalarOp::Select, dtype, {is_finite, estimate, append(stage, std::move(sum))});
+}
+
 /// Whether a library can read a stack of matrices at these positions.
 bool is_strided_matrix(const Index& position, const Shape& shape) {
   const int64_t row = position.factor_of(1);
@@ -384,14 +394,17 @@ class StageBuilder {
       labels.push_back(Index::variable(stage.parallel + label - node.type.rank(), form.extents[label]));
     }
     std::vector<ValueId> terms;
-    for (size_t slot = 0; slot < node.operands.size(); ++slot) {
+    for (size_t slot = 0; slot < form.labels.size(); ++slot) {
       terms.push_back(request(node.operands[slot], stage, form.pick(slot, labels), true));
     }
     if (terms.size() == 2) terms = {append(stage, map_value(ScalarOp::Mul, node.type.dtype, terms))};
     if (is_positional(form.reduction)) {
       terms.push_back(append(stage, {.kind = Kind::Iota, .dtype = node.type.dtype, .indices = {labels.back()}}));
     }
-    return {.kind = Kind::Accumulate, .dtype = node.type.dtype, .operands = terms, .reduction = form.reduction};
+    const Value total{
+        .kind = Kind::Accumulate, .dtype = node.type.dtype, .operands = terms, .reduction = form.reduction};
+    return has_estimate(node) ? unless_finite(stage, request(node.operands[2], stage, at.indices, false), total)
+                              : total;
   }
 
   const Graph& graph_;

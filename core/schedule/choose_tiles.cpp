@@ -19,19 +19,11 @@ constexpr double kLeastWork = 1 << 12;
 
 const Stage& heaviest_stage(const Kernel& kernel) { return *std::ranges::max_element(kernel.stages, {}, &Stage::work); }
 
-/// Puts last the axes along which a reduction reads the same panel again, so that consecutive items share it.
-void order_grid(Kernel& kernel, const Tensors& tensors) {
-  std::vector<bool> shares_panel(kernel.grid.size());
-  const Stage& heaviest = heaviest_stage(kernel);
-  if (heaviest.kind != Stage::Kind::Reduce) return;
-  for (const AccessPattern& access : access_patterns(heaviest, tensors, heaviest.lanes)) {
-    for (int axis = 0; axis < heaviest.parallel && panel_reuse(heaviest, access) > 1; ++axis) {
-      if (heaviest.axes[axis].grid >= 0 && !holds(access.varies, axis)) shares_panel[heaviest.axes[axis].grid] = true;
-    }
-  }
+/// Puts last the grid axes that are marked, and keeps the order otherwise.
+void put_last(Kernel& kernel, const std::vector<bool>& is_marked) {
   std::vector<int> order(kernel.grid.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_partition(order.begin(), order.end(), [&](int axis) { return !shares_panel[axis]; });
+  std::stable_partition(order.begin(), order.end(), [&](int axis) { return !is_marked[axis]; });
   const std::vector<GridAxis> old = kernel.grid;
   for (size_t position = 0; position < order.size(); ++position) kernel.grid[position] = old[order[position]];
   for (Stage& stage : kernel.stages) {
@@ -41,10 +33,41 @@ void order_grid(Kernel& kernel, const Tensors& tensors) {
   }
 }
 
+/// The grid axes along which a reduction reads the same panel again.
+std::vector<bool> sharing_panels(const Kernel& kernel, const Tensors& tensors) {
+  std::vector<bool> shares_panel(kernel.grid.size());
+  const Stage& heaviest = heaviest_stage(kernel);
+  if (heaviest.kind != Stage::Kind::Reduce || heaviest.rarely_loops()) return shares_panel;
+  for (const AccessPattern& access : access_patterns(heaviest, tensors, heaviest.lanes)) {
+    for (int axis = 0; axis < heaviest.parallel && panel_reuse(heaviest, access) > 1; ++axis) {
+      if (heaviest.axes[axis].grid >= 0 && !holds(access.varies, axis)) shares_panel[heaviest.axes[axis].grid] = true;
+    }
+  }
+  return shares_panel;
+}
+
+/// Whether a product's panels are all weights, and smaller than its rows and results.
+bool has_small_weights(const Kernel& kernel, const Tensors& tensors, const Target& target) {
+  const Stage& product = heaviest_stage(kernel);
+  double weights = 0;
+  double others = 0;
+  for (const AccessPattern& access : access_patterns(product, tensors, product.lanes)) {
+    const bool is_panel = panel_reuse(product, access) > 1;
+    if (is_panel && !access.is_fixed) return false;
+    const TensorId id = access.is_store() ? product.stores[0].tensor : product.values[access.value].tensor;
+    (is_panel ? weights : others) += static_cast<double>(tensors[id].type.bytes());
+  }
+  return weights > 0 && weights <= others && weights <= 3 * static_cast<double>(target.cache_bytes);
+}
+
 class TileSizer {
  public:
   TileSizer(Kernel& kernel, const Tensors& tensors, const Target& target)
-      : kernel_(kernel), tensors_(tensors), target_(target), work_(work_of(kernel)) {
+      : kernel_(kernel),
+        tensors_(tensors),
+        target_(target),
+        work_(work_of(kernel)),
+        fewest_items_(target.is_simt() ? 0 : items_to_share(kernel)) {
     set_least_tiles(kernel);
   }
 
@@ -72,6 +95,14 @@ class TileSizer {
       return kernel_.items() > kManyItems && kernel_.grid.back().tile < kRowsPerReread &&
              reread_bytes(kernel_) > kFirstLevelCache;
     });
+  }
+
+  /// So that a panel is used a few times before the next is fetched.
+  void lengthen_rows() {
+    constexpr int64_t kRowsForEachPanel = 24;
+    if (kernel_.grid.empty()) return;
+    grow(static_cast<int>(kernel_.grid.size()) - 1, target_.cache_bytes / 4,
+         [&] { return kernel_.grid.back().tile < kRowsForEachPanel && kernel_.items() >= kManyItems; });
   }
 
   void size_for_simt() {
@@ -125,7 +156,7 @@ class TileSizer {
     while (axis.tile < axis.extent && is_wanted()) {
       const int64_t old = axis.tile;
       axis.tile = std::min(2 * old, round_up(axis.extent, least_tile(kernel_, grid)));
-      if (local_bytes(kernel_, tensors_) <= room) continue;
+      if (local_bytes(kernel_, tensors_) <= room && static_cast<double>(kernel_.items()) >= fewest_items_) continue;
       axis.tile = old;
       return;
     }
@@ -151,7 +182,20 @@ class TileSizer {
   const Tensors& tensors_;
   const Target& target_;
   double work_;
+  double fewest_items_;
 };
+
+void tile_for_simd(Kernel& kernel, const Tensors& tensors, const ScheduleOptions& options) {
+  put_last(kernel, sharing_panels(kernel, tensors));
+  TileSizer sizer(kernel, tensors, options.target);
+  sizer.size_for_simd();
+  if (!options.prepares_weights || !has_small_weights(kernel, tensors, options.target)) return;
+  // With rows outermost a thread has the same ones as in the kernels around, and not from another core's cache.
+  sizer.lengthen_rows();
+  std::vector<bool> picks_panel = sharing_panels(kernel, tensors);
+  picks_panel.flip();
+  put_last(kernel, picks_panel);
+}
 
 void frame_local(const Kernel& kernel, const Stage& stage, const Store& store, Tensor& tensor, const Target& target) {
   tensor.local_shape = tile_shape(kernel, stage, store, tensor);
@@ -169,12 +213,12 @@ void frame_local(const Kernel& kernel, const Stage& stage, const Store& store, T
 
 }  // namespace
 
-void choose_tiles(Kernel& kernel, Tensors& tensors, const Target& target) {
+void choose_tiles(Kernel& kernel, Tensors& tensors, const ScheduleOptions& options) {
+  const Target& target = options.target;
   if (target.is_simt()) {
     TileSizer(kernel, tensors, target).size_for_simt();
   } else {
-    order_grid(kernel, tensors);
-    TileSizer(kernel, tensors, target).size_for_simd();
+    tile_for_simd(kernel, tensors, options);
   }
   for (const Stage& stage : kernel.stages) {
     for (const Store& store : stage.stores) {

@@ -9,8 +9,11 @@ namespace tjit {
 /// Below this many terms in all, one thread is as quick as a second kernel.
 constexpr int64_t kLeastParallelWork = int64_t{1} << 16;
 
+/// Of a large CPU.
+constexpr int64_t kMostThreads = 64;
+
 /// How many work items keep a large device of this kind busy.
-inline int64_t wanted_items(const Target& target) { return target.is_simt() ? 1024 : 64; }
+inline int64_t wanted_items(const Target& target) { return target.is_simt() ? 1024 : kMostThreads; }
 /// How many neighbouring columns one work item takes when it loops down them.
 inline int64_t columns_per_item(const Target& target) { return target.is_simt() ? 256 : 64; }
 

@@ -35,7 +35,7 @@ bool repays_storing(const Graph& graph, const Node& node, const Fixedness& fixed
   if (!fixedness.is_fixed || node.is<op::View>() || is_free_cast(graph, node)) return false;
   const int64_t bytes = node.type.bytes();
   if (bytes <= fixedness.source_bytes) return fixedness.operations > 0;
-  return fixedness.operations > kStoreCost && bytes <= std::max(kSmall, 2 * fixedness.source_bytes);
+  return fixedness.operations > kStoreCost && bytes <= std::max(kSmall, 4 * fixedness.source_bytes);
 }
 
 }  // namespace

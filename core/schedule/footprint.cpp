@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/schedule/cut.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit::tile {
@@ -50,7 +51,7 @@ int64_t local_bytes(const Kernel& kernel, const Tensors& tensors) {
 double reread_bytes(const Kernel& kernel) {
   double total = 0;
   for (const Stage& stage : kernel.stages) {
-    if (stage.kind != Stage::Kind::Reduce) continue;
+    if (stage.kind != Stage::Kind::Reduce || stage.rarely_loops()) continue;
     const std::vector<AxisSet> varies = dependences(stage);
     for (size_t id = 0; id < stage.values.size(); ++id) {
       if (!stage.values[id].is(Value::Kind::Load)) continue;
@@ -78,6 +79,11 @@ double work_of(const Kernel& kernel) {
   double work = 0;
   for (const Stage& stage : kernel.stages) work += stage.work();
   return work;
+}
+
+double items_to_share(const Kernel& kernel) {
+  constexpr double kWorkWorthAThread = 1 << 16;
+  return std::min<double>(kMostThreads, work_of(kernel) / kWorkWorthAThread);
 }
 
 }  // namespace tjit::tile

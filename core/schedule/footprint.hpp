@@ -19,6 +19,8 @@ int64_t local_bytes(const Kernel& kernel, const Tensors& tensors);
 /// What the reductions read that the next tile along some axis reads again.
 double reread_bytes(const Kernel& kernel);
 double work_of(const Kernel& kernel);
+/// The fewest work items that leave no core of a large CPU idle, as far as the kernel has work to repay them.
+double items_to_share(const Kernel& kernel);
 /// The room for a row in a CPU's scratch memory. Long rows start on a cache line, and not all in the same cache set.
 int64_t padded_row(int64_t length);
 

@@ -224,8 +224,9 @@ class Fuser {
     // A launch costs a CPU next to nothing, and separate kernels can be shared.
     if (fused.grid.empty() && !keeps_axes && !target_.is_simt()) return false;
 
-    const double enough = std::min({target_.is_simt() ? 128.0 : 16.0, work_of(fused) / kWorkOfAnItem,
-                                    static_cast<double>(std::max(kernel.items(), alone.items()))});
+    const double wanted = target_.is_simt() ? 128 : std::max(16.0, items_to_share(fused));
+    const double enough = std::min(
+        {wanted, work_of(fused) / kWorkOfAnItem, static_cast<double>(std::max(kernel.items(), alone.items()))});
     if (static_cast<double>(fused.items()) < enough) return false;
 
     // Past a CPU's cache, scratch memory is still no slower than a stored tensor. A GPU has a hard limit.

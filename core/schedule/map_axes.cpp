@@ -8,6 +8,7 @@
 #include "core/schedule/access_pattern.hpp"
 #include "core/schedule/restructure.hpp"
 #include "core/schedule/simd_model.hpp"
+#include "core/schedule/stage_copy.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit::tile {
@@ -112,7 +113,23 @@ void try_partners(Stage& stage, const SimdModel& model, double penalty, Quickest
   stage.axes = plain;
 }
 
+/// The map that is left of a reduction when its loops are skipped.
+Stage without_loops(Stage stage) {
+  for (Value& value : stage.values) {
+    if (value.is(Kind::Accumulate)) value = {.dtype = value.dtype};
+  }
+  stage.kind = Stage::Kind::Map;
+  return with_axes(stage, {stage.axes.begin(), stage.axes.begin() + stage.parallel}, stage.parallel, stage.variables());
+}
+
 double map_to_simd(Stage& stage, const Tensors& tensors, const Target& target) {
+  if (stage.rarely_loops()) {
+    Stage usual = without_loops(stage);
+    const double time = map_to_simd(usual, tensors, target);
+    std::ranges::copy(usual.axes, stage.axes.begin());
+    std::tie(stage.lane_axis, stage.lanes) = std::tie(usual.lane_axis, usual.lanes);
+    return time;
+  }
   const std::vector<AxisSet> varies = dependences(stage);
   Quickest quickest;
   start_mapping(stage, varies, -1, 1);

@@ -96,8 +96,10 @@ bool wants_longer_rows(const Stage& stage, const Tensors& tensors) {
 
 /// Whether two neighbouring axes, the inner one short, are both rows of a product: they share one of its operands.
 bool are_short_rows(const Stage& stage, int inner) {
+  constexpr double kFewTerms = 8;  // Which need no tall register tile.
   const AxisSet both = AxisSet{3} << (inner - 1);
-  return stage.axes[inner].extent < 64 && std::ranges::any_of(dependences(stage), [&](AxisSet varies) {
+  return stage.axes[inner].extent < 64 && stage.points(stage.serial_axes()) > kFewTerms &&
+         std::ranges::any_of(dependences(stage), [&](AxisSet varies) {
            return (varies & stage.serial_axes()) != 0 && (varies & ~stage.serial_axes()) != 0 && (varies & both) == 0;
          });
 }

@@ -119,7 +119,9 @@ class Packer {
 
   /// Gives the stages that must run ahead of `stage`.
   std::vector<Stage> pack_for(Stage& stage) {
-    if (stage.kind != Stage::Kind::Reduce || stage.lane_axis < 0 || stage.is_serial(stage.lane_axis)) return {};
+    if (stage.kind != Stage::Kind::Reduce || stage.lane_axis < 0 || stage.is_serial(stage.lane_axis) ||
+        stage.rarely_loops())
+      return {};
     AxisSet ragged = 0;
     for (int axis = 0; axis < stage.rank(); ++axis) ragged |= stage.axes[axis].halo ? AxisSet{1} << axis : 0;
     std::vector<Stage> fillers;

@@ -101,6 +101,7 @@ void plan_prefetches(Kernel& kernel, const Tensors& tensors, const Target& targe
     return prefetch_scattered_rows(kernel.stages.back(), tensors, target);
   if (kernel.items() == 1) return;
   Stage& heaviest = *std::ranges::max_element(kernel.stages, {}, &Stage::work);
+  if (heaviest.rarely_loops()) return;
   if (&heaviest != kernel.stages.data()) prefetch_next_rows(kernel, heaviest, kernel.stages[0], tensors, target);
   for (const AccessPattern& access : access_patterns(heaviest, tensors, heaviest.lanes)) {
     if (access.is_store() || access.is_dynamic || (access.varies & heaviest.serial_axes()) == 0) continue;

@@ -31,6 +31,11 @@ Computation split_sorts(const Computation& computation, const Target& target);
 /// a fixed mask puts in a softmax explicit, so that they can be skipped.
 Computation streamline_softmax(const Computation& computation);
 
+/// Gives a large f32 convolution with 3 x 3 filters an estimate by Winograd's algorithm, which multiplies up to four
+/// times less. Its transforms spread an infinity or a NaN over a whole tile, so those results are still summed
+/// directly.
+Computation use_winograd(const Computation& computation);
+
 /// Gives overlapping windows a padded copy to read, so that they need no masks.
 Computation separate_padding(const Computation& computation);
 

@@ -47,7 +47,7 @@ Schedule Scheduler::schedule(const Job& job, const std::vector<Update>& updates)
       merge_stages(kernel, tensors_, target);
       if (!target.is_simt()) turn_locals(kernel, tensors_, target);
     }
-    choose_tiles(kernel, tensors_, target);
+    choose_tiles(kernel, tensors_, options_);
     if (!options_.fuses || target.is_simt()) return;
     skip_masked(kernel, tensors_);
     pack_operands(kernel, tensors_, options_, preparation_);
@@ -63,7 +63,7 @@ Schedule Scheduler::preparation() {
   for (const Stage& stage : preparation_.stages) {
     Kernel kernel{.stages = {stage}};
     lay_out(kernel);
-    choose_tiles(kernel, tensors_, options_.target);
+    choose_tiles(kernel, tensors_, options_);
     finish_kernel(kernel, tensors_);
     result.steps.emplace_back(std::move(kernel));
   }

@@ -148,7 +148,7 @@ Tensor split_scan(Reduction reduction, Tensor x, int axis, const Target& target)
 
 Computation split_long(const Computation& computation, const Target& target) {
   return rewrite(computation, [&](Graph& graph, Node node, NodeId) {
-    if (is_labelled(node) && !suits_matmul_library(graph, node, target)) {
+    if (is_labelled(node) && !has_estimate(node) && !suits_matmul_library(graph, node, target)) {
       return split_reduction(graph, std::move(node), target);
     }
     if (const auto* scan = node.as<op::Scan>()) {

@@ -61,7 +61,15 @@ double Stage::points(AxisSet set) const {
   return count;
 }
 
+bool Stage::rarely_loops() const {
+  return kind == Kind::Reduce && std::ranges::all_of(values, [](const Value& value) {
+           return !value.is(Value::Kind::Accumulate) ||
+                  (value.reduction == Reduction::Sum && value.operands.size() > 1);
+         });
+}
+
 double Stage::work() const {
+  if (rarely_loops()) return points(~serial_axes()) * static_cast<double>(values.size());
   const std::vector<AxisSet> varies = dependences(*this);
   double total = points();
   for (size_t id = 0; id < values.size(); ++id) {

@@ -48,6 +48,7 @@ struct Value {
     Load,      ///< tensor[indices] inside `region`, and zero outside.
     Map,
     /// operands[0] reduced over the serial axes, or in a scan, up to here. An Arg form picks from operands[1].
+    /// A Sum with an operands[1] is not needed where that is true, which is nearly everywhere.
     Accumulate,
   };
 
@@ -122,6 +123,8 @@ struct Stage {
   int axis_on(int grid) const;
   /// The product of the extents of some axes.
   double points(AxisSet set = ~AxisSet{0}) const;
+  /// Whether it is a reduction whose loops are nearly always skipped.
+  bool rarely_loops() const;
   /// Roughly, the operations on elements that it does.
   double work() const;
 };

@@ -53,5 +53,42 @@ x = "concatenate([patterns, array([-0.0, inf, -inf])])"
   }
 }
 
+TEST_CASE_METHOD(User, "millions of equal updates to one place do not drift") {
+  write("g.toml", R"~(
+[inputs]
+places = { init = "zeros([3000000], dtype=i32)" }
+[outputs]
+narrow = "scatter_add(zeros([10]), places, 0.1)[0] / 300000"
+wide = "scatter_add(zeros([50000, 16]), places[:100000], 0.1)[0, 0] / 10000"
+)~");
+  succeeds("tjit run g.toml --backend omp --out out");
+  for (const char* name : {"out/narrow.npy", "out/wide.npy"}) CHECK(std::abs(values_in(name)[0] - 1) < 3e-6);
+}
+
+TEST_CASE_METHOD(User,
+                 "a convolution by Winograd's algorithm is accurate, and not finite just where the direct one is") {
+  const auto [side, padding] = GENERATE(table<int, int>({{23, 1}, {17, 0}}));
+  write("g.toml", fmt::format(R"~(
+[inputs]
+x = {{ init = "normal([3, 72, {0}, {0}], seed=1) + 1" }}
+luck = {{ init = "uniform([3, 72, {0}, {0}], seed=2)" }}
+[weights]
+w = {{ init = "normal([88, 72, 3, 3], seed=3)" }}
+[nodes]
+spoilt = "where(luck < 1e-4, inf, where(luck < 2e-4, nan, x))"
+quick = "conv(spoilt, w, padding={1})"
+exact = "conv(astype(spoilt, f64), astype(w, f64), padding={1})"
+[outputs]
+error = "max(where(isfinite(exact), abs(quick - exact) / conv(abs(astype(x, f64)), abs(w), padding={1}), 0))"
+spoilt_share = "mean(~isfinite(exact))"
+mismatches = "sum(~isfinite(exact) & (quick != exact) & ~(isnan(quick) & isnan(exact)))"
+)~",
+                              side, padding));
+  succeeds("tjit run g.toml --backend omp --out out");
+  CHECK(values_in("out/error.npy")[0] < 1e-5);
+  CHECK(values_in("out/spoilt_share.npy")[0] > 0.02);
+  CHECK(values_in("out/mismatches.npy")[0] == 0);
+}
+
 }  // namespace
 }  // namespace tjit

@@ -16,9 +16,11 @@ v = "f32[12, 1024, 64]"
 tall = "f32[20000, 100]"
 points = "f32[2048, 3]"
 ids = "i64[512]"
+image = "f32[2, 64, 56, 56]"
 [weights]
 w = "f32[768, 768]"
 b = "f32[768]"
+filters = "f32[64, 64, 3, 3]"
 [functions]
 "smooth(u, i)" = "(pad(u, 1)[:-2, 1:-1] + pad(u, 1)[2:, 1:-1] + pad(u, 1)[1:-1, 2:] + u) / 3"
 "layer(h, i)" = "tanh(h @ w + b)"
@@ -105,6 +107,22 @@ TEST_CASE("a large kernel has work for many threads") {
   INFO(expression);
   const plan::Plan plan = generated(expression).plan;
   CHECK(std::ranges::max(plan.kernels, {}, &plan::Kernel::operations).items >= 64);
+}
+
+TEST_CASE("a large convolution with 3 x 3 filters multiplies less, however it is spelled") {
+  const auto [expression, is_quick] = GENERATE(table<std::string, bool>({
+      {"conv(image, filters, padding=1)", true},
+      {"conv(pad(image, ((0, 0), (0, 0), (1, 1), (1, 1)), mode='reflect'), filters)", true},
+      {"conv_transpose(image, filters)", true},
+      {"conv(image, filters, stride=2)", false},
+      {"conv(image[:, :3], filters[:, :3])", false},
+  }));
+  INFO(expression);
+  const auto operations = [text = expression](bool optimise) {
+    const plan::Plan plan = generated(text, kCpu, {.optimise = optimise}).plan;
+    return std::ranges::max(plan.kernels, {}, &plan::Kernel::operations).operations;
+  };
+  CHECK((operations(true) < operations(false) / 3) == is_quick);
 }
 
 TEST_CASE("a state is updated in place where no element is read after it is written") {
