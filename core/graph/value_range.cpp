@@ -1,6 +1,7 @@
 #include "core/graph/value_range.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "core/support/math.hpp"
 
@@ -42,6 +43,27 @@ MaybeRange binary_range(ScalarOp op, Range a, Range b) {
   }
 }
 
+/// Of a float that is clipped to constants, and perhaps rounded, once it is cast to an integer. NaN gives 0.
+MaybeRange clipped_range(const Graph& graph, NodeId id) {
+  using enum ScalarOp;
+  std::optional<ScalarOp> rounding;
+  if (graph[id].is(Floor) || graph[id].is(Ceil) || graph[id].is(Round)) {
+    rounding = graph[id].as<op::Map>()->op;
+    id = graph[id].operands[0];
+  }
+  if (!graph[id].is(Min) && !graph[id].is(Max)) return std::nullopt;
+  const Node& outer = graph[id];
+  const Node& inner = graph[outer.operands[0]];
+  if (!inner.is(outer.is(Min) ? Max : Min)) return std::nullopt;
+  const auto* first = graph[inner.operands[1]].as<op::Constant>();
+  const auto* second = graph[outer.operands[1]].as<op::Constant>();
+  if (first == nullptr || second == nullptr) return std::nullopt;
+  const auto end = [&](Scalar bound) {
+    return (rounding ? evaluate(*rounding, bound.dtype, std::array{bound}) : bound).cast(DType::I64).as_int();
+  };
+  return spanning({end(first->value), end(second->value), 0});
+}
+
 MaybeRange unwrapped_range(const Graph& graph, const Node& node, std::span<const MaybeRange> known) {
   const auto operand = [&](int slot) { return known[node.operands[slot]]; };
   if (const auto* constant = node.as<op::Constant>()) return Range{constant->value.as_int(), constant->value.as_int()};
@@ -54,7 +76,8 @@ MaybeRange unwrapped_range(const Graph& graph, const Node& node, std::span<const
     if (is_positional(reduce->reduction)) return Range{0, graph.shape(node.operands[0])[reduce->axes[0]] - 1};
     return reduce->reduction == Reduction::Max || reduce->reduction == Reduction::Min ? operand(0) : std::nullopt;
   }
-  if (node.is(ScalarOp::Cast)) return operand(0);
+  if (node.is(ScalarOp::Cast))
+    return is_float(graph.dtype(node.operands[0])) ? clipped_range(graph, node.operands[0]) : operand(0);
   if (node.is(ScalarOp::Select)) return hull(operand(1), operand(2));
   if (!node.is<op::Map>() || node.operands.size() != 2) return std::nullopt;
   const MaybeRange a = operand(0);

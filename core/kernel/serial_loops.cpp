@@ -50,9 +50,11 @@ class SerialLoops {
   void run(size_t depth, const Accumulators& accumulators) {
     if (depth == loops_.size()) {
       StageBody body(context_, patch_);
-      body.prefetch();
-      accumulators.add(body, valid_);
-      if (stage_.kind != StageKind::Reduce) context_.builder.when(body.is_stored(), [&] { body.store(); });
+      context_.builder.when(body.is_stored(), [&] {
+        body.prefetch();
+        accumulators.add(body, valid_);
+        if (stage_.kind != StageKind::Reduce) body.store();
+      });
       return;
     }
     const int axis = loops_[depth].axis;

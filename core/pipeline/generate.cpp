@@ -27,7 +27,7 @@ plan::Plan generate(const Program& program, const Target& target, const Dialect&
   graph = simplify(graph);
   finished("simplify", graph);
   if (options.optimise) {
-    graph = streamline_softmax(graph);
+    graph = streamline_softmax(simplify(narrow_to_demand(graph)));
     graph = shape_for_matmul_library(graph, target);
     if (!target.is_simt()) graph = use_winograd(graph);
     graph = split_long(split_scatters(separate_padding(graph), target), target);

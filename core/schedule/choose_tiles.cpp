@@ -38,8 +38,14 @@ std::vector<bool> sharing_panels(const Kernel& kernel, const Tensors& tensors) {
   std::vector<bool> shares_panel(kernel.grid.size());
   const Stage& heaviest = heaviest_stage(kernel);
   if (heaviest.kind != Stage::Kind::Reduce || heaviest.rarely_loops()) return shares_panel;
-  for (const AccessPattern& access : access_patterns(heaviest, tensors, heaviest.lanes)) {
-    for (int axis = 0; axis < heaviest.parallel && panel_reuse(heaviest, access) > 1; ++axis) {
+  const std::vector<AccessPattern> accesses = access_patterns(heaviest, tensors, heaviest.lanes);
+  const auto size = [&](const AccessPattern& access) { return heaviest.points(access.varies); };
+  for (const AccessPattern& access : accesses) {
+    // With lanes along the sums, the rows of the largest operand play that part.
+    const bool is_panel = heaviest.is_serial(heaviest.lane_axis)
+                              ? &access == &*std::ranges::max_element(accesses, {}, size)
+                              : panel_reuse(heaviest, access) > 1;
+    for (int axis = 0; axis < heaviest.parallel && is_panel; ++axis) {
       if (heaviest.axes[axis].grid >= 0 && !holds(access.varies, axis)) shares_panel[heaviest.axes[axis].grid] = true;
     }
   }

@@ -89,6 +89,18 @@ bool may_hold_lanes(const Stage& stage, int axis) {
   return !stage.axes[axis].halo && (stage.kind != Stage::Kind::Scatter || !stage.is_serial(axis));
 }
 
+/// With lanes along its sums, a product needs both of its other axes unrolled to share its loads.
+void try_second_partner(Stage& stage, const SimdModel& model, int first, double penalty, Quickest& quickest) {
+  for (int second = 0; second < first; ++second) {
+    const int64_t most = std::min<int64_t>(model.most_unrolling(second), stage.axes[second].extent);
+    for (int unroll = 2; unroll <= most; ++unroll) {
+      stage.axes[second].unroll = unroll;
+      quickest.offer(stage, model.cycles() * penalty);
+      stage.axes[second].unroll = 1;
+    }
+  }
+}
+
 /// Tries the stage as it is, with each other axis unrolled too, and with its small window, if it has one, unrolled
 /// whole.
 void try_partners(Stage& stage, const SimdModel& model, double penalty, Quickest& quickest) {
@@ -101,6 +113,7 @@ void try_partners(Stage& stage, const SimdModel& model, double penalty, Quickest
       if (unroll > most || unroll == 1 || (unroll % 7 == 0 && plain[partner].extent % unroll != 0)) continue;
       stage.axes[partner].unroll = static_cast<int>(unroll);
       quickest.offer(stage, model.cycles() * penalty);
+      if (stage.is_serial(stage.lane_axis)) try_second_partner(stage, model, partner, penalty, quickest);
     }
     stage.axes[partner] = plain[partner];
   }

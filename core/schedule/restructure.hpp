@@ -14,6 +14,10 @@ constexpr int64_t kTinyExtent = 4;
 /// vectors. It comes before the simplifier, which would compose such a view with others.
 Computation straighten_views(const Computation& computation);
 
+/// Computes only the part of a node that is read, where that is at most half of it: the last layer of a model for the
+/// one token that is used, or the start of a sorted row.
+Computation narrow_to_demand(const Computation& computation);
+
 /// Spells out tiny reductions as arithmetic, and joins of a few parts as selects, so that they fuse like any map.
 Computation expand_small(const Computation& computation);
 

@@ -48,8 +48,8 @@ int SimdModel::most_unrolling(int axis) const {
     if (!is_shared) continue;
     // Along a reduction's own lanes each copy reads its own row, and memory serves one long stream best.
     const double terms = stage_.points(stage_.serial_axes());
-    const bool adds_streams =
-        terms >= 256 && stage_.points(access.varies) < terms * static_cast<double>(stage_.axes[axis].extent);
+    const bool adds_streams = terms >= 256 && stage_.points(access.varies) <
+                                                  terms * std::min(3.0, static_cast<double>(stage_.axes[axis].extent));
     most = std::max(most, stage_.is_serial(lane_axis) ? (adds_streams ? 1 : 8) : 16);
   }
   return most;

@@ -11,21 +11,32 @@ namespace {
 
 constexpr int64_t kLeastPieceWork = int64_t{1} << 13;
 
+/// The axis of a node along which its elements lie next to each other in memory.
+size_t contiguous_axis(const Node& node) {
+  const auto* view = node.as<op::View>();
+  for (int axis = node.type.rank(); view != nullptr && !view->indices.empty() && axis-- > 0;) {
+    if (view->indices.back().factor_of(axis) == 1) return axis;
+  }
+  return node.type.rank() - 1;
+}
+
 /// Roughly how many work items a reduction has as it stands.
-int64_t available_items(const Node& node, const Labelled& form, const Target& target) {
+int64_t available_items(const Graph& graph, const Node& node, const Labelled& form, const Target& target) {
   const int64_t outputs = node.type.size();
-  const auto ends_in_result = [&](const std::vector<int>& labels) { return labels.back() < node.type.rank(); };
-  const bool is_across_lanes = std::ranges::any_of(form.labels, ends_in_result);
+  bool is_across_lanes = node.is<op::Contract>() && least_reuse(form, node.type.rank()) >= 16;
+  for (size_t slot = 0; slot < form.labels.size(); ++slot)
+    is_across_lanes |= form.labels[slot][contiguous_axis(graph[node.operands[slot]])] < node.type.rank();
   const int64_t per_item = is_across_lanes ? columns_per_item(target) : 1;
   return std::max<int64_t>(1, outputs / per_item / (node.is<op::Contract>() ? 4 : 1));
 }
 
 /// The terms that a piece should have, or 0 for no pieces.
-int64_t piece_terms(const Node& node, const Labelled& form, int64_t terms, const Target& target) {
-  const int64_t items = available_items(node, form, target);
+int64_t piece_terms(const Graph& graph, const Node& node, const Labelled& form, int64_t terms, const Target& target) {
+  const int64_t items = available_items(graph, node, form, target);
   const int64_t outputs = node.type.size();
   if (items < wanted_items(target) && terms >= ceil_div(kLeastParallelWork, outputs)) {
-    const int64_t least = node.is<op::Contract>() ? 2048 : 256;
+    // Pieces keep a product from fusing with its users, which only a large one can afford.
+    const int64_t least = node.is<op::Contract>() && terms < 32 * kLeastParallelWork / outputs ? 2048 : 256;
     return std::max({terms / (4 * wanted_items(target) / items), kLeastPieceWork * items / outputs, least});
   }
   // A product's panel, as wide as an eighth of the registers, should stay in cache.
@@ -37,10 +48,10 @@ int64_t piece_terms(const Node& node, const Labelled& form, int64_t terms, const
   return overflows ? std::max(fill_cache / 4, terms / kMostPieces) : 0;
 }
 
-std::optional<Cut> choose_cut(const Node& node, const Labelled& form, const Target& target) {
+std::optional<Cut> choose_cut(const Graph& graph, const Node& node, const Labelled& form, const Target& target) {
   const int rank = node.type.rank();
   const int64_t terms = element_count({form.extents.begin() + rank, form.extents.end()});
-  int64_t wanted = piece_terms(node, form, terms, target);
+  int64_t wanted = piece_terms(graph, node, form, terms, target);
   if (wanted == 0 || terms < 2 * wanted) return std::nullopt;
   int label = static_cast<int>(form.extents.size()) - 1;
   for (; form.extents[label] < wanted; --label) wanted = ceil_div(wanted, form.extents[label]);
@@ -107,7 +118,7 @@ NodeId split_positional(Graph& graph, const Node& node, const Labelled& form, co
 
 NodeId split_reduction(Graph& graph, Node node, const Target& target) {
   const Labelled form = labelled(graph, node);
-  const std::optional<Cut> cut = choose_cut(node, form, target);
+  const std::optional<Cut> cut = choose_cut(graph, node, form, target);
   if (!cut) return keep(graph, std::move(node));
   if (is_positional(form.reduction)) return split_positional(graph, node, form, *cut);
   const auto [partial, axes] = reduce_pieces(graph, node, form, *cut, form.reduction);

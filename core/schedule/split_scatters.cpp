@@ -12,12 +12,15 @@ namespace {
 /// More f32 terms than this, added one by one, could drift past 1e-5.
 constexpr int64_t kLongestRun = 128;
 
-/// How many updates repay a private copy of the destination. A CPU has no quicker way to share out many, so there the
-/// copies may cost more.
-int64_t updates_for_each_copy(int64_t updates, int64_t destination, const Target& target) {
-  const int64_t least = target.is_simt() ? 256 : 1024;
-  if (target.is_simt() || updates < kLeastParallelWork) return std::max(least, 8 * destination);
-  return std::max({least, destination, updates / (2 * wanted_items(target))});
+/// A CPU thread applies several narrower rows in the time that it takes to sort one.
+constexpr int64_t kNarrowestSorted = 16;
+
+/// How many updates repay a private copy of the destination. A CPU has no other way to share out many narrow rows, so
+/// for those the copies may cost more.
+int64_t updates_for_each_copy(int64_t updates, int64_t width, int64_t destination, const Target& target) {
+  if (target.is_simt()) return std::max<int64_t>(256, 8 * destination);
+  const bool is_pressed = width < kNarrowestSorted && updates >= 16 * kLeastParallelWork;
+  return std::max({int64_t{1024}, (is_pressed ? 1 : 8) * destination, updates / (2 * wanted_items(target))});
 }
 
 std::optional<Cut> cut_for_copies(const Graph& graph, const Node& node, const Target& target) {
@@ -32,7 +35,7 @@ std::optional<Cut> cut_for_copies(const Graph& graph, const Node& node, const Ta
   if (!scatter.adds || axis < 0 || std::ranges::any_of(scatter.indices, is_indexed)) return std::nullopt;
   const int64_t size = element_count(updates);
   const int64_t per_position = size / updates[axis];
-  const int64_t least = updates_for_each_copy(size, node.type.size(), target) / per_position;
+  const int64_t least = updates_for_each_copy(size, per_position, node.type.size(), target) / per_position;
   const Cut cut(axis, updates[axis], std::max<int64_t>(least, per_position >= 256 ? 1 : 512), 1);
   return cut.pieces < 2 ? std::nullopt : std::optional(cut);
 }
@@ -226,17 +229,16 @@ bool repays_sorting(const Graph& graph, const Node& node, const RowScatter& rows
   const auto [items, turns] = extent_of_work(graph, node, target);
   if (!rows.fits_i32() || rows.places() < 2) return false;
   if (target.is_simt()) return items < wanted_items(target) && turns / pieces > (pieces > 1 ? 8 : 1) * kLongestRun;
-  // A thread applies several narrower rows in the time that it takes to sort one.
-  constexpr int64_t kNarrowestRow = 16;
   constexpr int64_t kFewestTurns = 32;
-  return items * pieces < wanted_items(target) && turns >= kFewestTurns && rows.width() >= kNarrowestRow &&
-         rows.rows() * rows.width() >= 8 * kLeastParallelWork;
+  const int64_t least_size = (rows.width() >= 4 * kNarrowestSorted ? 8 : 64) * kLeastParallelWork;
+  return items * pieces < wanted_items(target) && turns >= kFewestTurns && rows.width() >= kNarrowestSorted &&
+         rows.rows() * rows.width() >= least_size;
 }
 
 NodeId split_scatter(Graph& graph, Node node, const Target& target) {
   const std::optional<Cut> cut = cut_for_copies(graph, node, target);
   const RowScatter rows(graph, node, target);
-  const int64_t length = updates_for_each_copy(rows.rows(), rows.places(), target);
+  const int64_t length = updates_for_each_copy(rows.rows(), 1, rows.places(), target);
   const bool lists_winners = !node.as<op::Scatter>()->adds && rows.fits_i32() && rows.rows() >= 2 * length &&
                              extent_of_work(graph, node, target).second >= kLeastParallelWork / 4;
   const int64_t pieces = lists_winners ? rows.rows() / length : (cut ? cut->pieces : 1);

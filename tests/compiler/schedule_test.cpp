@@ -98,6 +98,8 @@ TEST_CASE("weights are packed ahead only for several steps") {
 TEST_CASE("an index is checked unless its range is proved") {
   CHECK(generated("x[ids]").step().checks.size() == 1);
   CHECK(generated("x[ids % 512]").step().checks.empty());
+  CHECK(generated("x[astype(floor(clip(b, 0, 511.5)), i64)]").step().checks.empty());
+  CHECK(generated("x[astype(ceil(clip(b, 0, 511.5)), i64)]").step().checks.size() == 1);
   CHECK(generated("w[argmax(x, axis=1)]").step().checks.empty());
 }
 
@@ -107,6 +109,13 @@ TEST_CASE("a large kernel has work for many threads") {
   INFO(expression);
   const plan::Plan plan = generated(expression).plan;
   CHECK(std::ranges::max(plan.kernels, {}, &plan::Kernel::operations).items >= 64);
+}
+
+TEST_CASE("only the part of a tensor that is read is computed") {
+  const std::string restructured = generated("(layer_norm(x @ w + z) @ w)[-1]").stages.at("restructure");
+  CHECK_THAT(restructured, ContainsSubstring("f32[1, 768] = contract"));
+  CHECK_THAT(restructured, !ContainsSubstring("f32[512, 768] = contract"));
+  CHECK_THAT(generated("argsort(x)[:, 1:6]").stages.at("restructure"), ContainsSubstring("sort 6 of 768"));
 }
 
 TEST_CASE("a large convolution with 3 x 3 filters multiplies less, however it is spelled") {
