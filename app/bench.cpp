@@ -5,7 +5,7 @@
 #include "app/bench_report.hpp"
 #include "app/job.hpp"
 #include "app/output.hpp"
-#include "app/profile.hpp"
+#include "app/trace.hpp"
 #include "core/runtime/cluster.hpp"
 #include "core/support/joined.hpp"
 #include "core/support/text.hpp"
@@ -36,6 +36,7 @@ Contestant prepare(Job& job, const std::string& out) {
   Execution& execution = job.link(job.graph().program, kMostTimedRuns);
   for (const RoutineRun& turn : job.graph().runs) execution.run({turn.routine, 1});
   if (!out.empty() && cluster::rank() == 0) write_tensors(out, execution.results());
+  if (job.timeline() != nullptr) job.timeline()->set_detail(Timeline::Detail::Nothing);
   return {execution.linked(), job.graph().runs};
 }
 
@@ -46,17 +47,16 @@ size_t launches_in(const Contestant& contestant) {
   return launches;
 }
 
-void report(const Options& options, const Measurement& measurement, const Contestant& contestant, bool is_first) {
-  std::optional<Profile> profile;
-  if (options.profile) profile.emplace(contestant.linked, contestant.turns, measurement.timing.milliseconds.count);
+void report(const Options& options, const Measurement& measurement, const Profile& profile, bool is_first) {
+  const std::optional<DeviceLimits> limits = options.profile ? limits_for(options, measurement.backend) : std::nullopt;
   if (options.format == "json" || options.format == "sexp") {
     constexpr size_t kOneLine = 1 << 30;
     Tree record = describe(measurement);
-    if (profile) record.add("profile", profile->describe());
+    if (options.profile) record.add("profile", profile.describe(limits));
     print_line(render("bench", record, options.format, kOneLine));
   } else {
     print_line(spell(measurement, options.format, is_first));
-    if (profile) (options.format == "text" ? print_line : note)(profile->table());
+    if (options.profile) (options.format == "text" ? print_line : note)(profile.table(limits));
   }
   flush_output();
   // The debug document must stand alone to be parsed.
@@ -65,7 +65,7 @@ void report(const Options& options, const Measurement& measurement, const Contes
 }
 
 /// Times every backend at one point of the sweeps.
-void bench(Options options, const std::vector<Setting>& settings, bool is_first, bool is_last) {
+void bench(Options options, const std::vector<Setting>& settings, bool is_first, bool is_last, Trace& trace) {
   for (const auto& [name, value] : settings) options.load.settings.push_back(name + "=" + value);
   const std::vector<Options> variants = for_each_backend(options);
   std::deque<Job> jobs;
@@ -86,9 +86,12 @@ void bench(Options options, const std::vector<Setting>& settings, bool is_first,
                                   .compile_milliseconds = job.compile_milliseconds(),
                                   .link_milliseconds = job.link_milliseconds(),
                                   .kernels = launches_in(contestants[index])};
-    report(options, measurement, contestants[index], is_first && measurement.is_baseline);
+    if (job.timeline() != nullptr)
+      take_timed_runs(contestants[index].linked, *job.timeline(), job.graph().runs, timings[index].milliseconds.count);
     job.end_stage("run");
     job.unlink();
+    report(options, measurement, job.profile(), is_first && measurement.is_baseline);
+    trace.add(measurement.title(), job.profile());
   }
   for (Job& job : jobs) job.finish();
 }
@@ -97,8 +100,10 @@ void bench(Options options, const std::vector<Setting>& settings, bool is_first,
 
 ExitStatus bench_command(const Options& options) {
   const std::vector<std::vector<Setting>> points = sweep_points(options.sweeps);
+  Trace trace(options.trace);
   for (const std::vector<Setting>& point : points)
-    bench(options, point, &point == &points.front(), &point == &points.back());
+    bench(options, point, &point == &points.front(), &point == &points.back(), trace);
+  trace.write();
   return ExitStatus::Success;
 }
 

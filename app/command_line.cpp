@@ -144,7 +144,30 @@ class Flags {
     group_ = "Running";
     count("--runs", options_.runs, "Timed runs; by default enough for half a second", 1, INT_MAX);
     repeated("--sweep", options_.sweeps, "NAME=A,B,C", "Time each value of a param or a dimension");
-    command_.add_flag("--profile", options_.profile, "Also time each kernel")->group(group_);
+    return *this;
+  }
+
+  Flags& profiling() {
+    group_ = "Looking inside";
+    command_.add_flag("--profile", options_.profile, "Time each kernel, and list it with its nodes")->group(group_);
+    value("--trace", options_.trace, "FILE", "Write a timeline of streams, kernels and copies, for Perfetto");
+    return *this;
+  }
+
+  Flags& finiteness() {
+    group_ = "Results";
+    command_.add_flag("--check-finite", options_.check_finite, "Name the first node to produce a NaN or an infinity")
+        ->group(group_);
+    return *this;
+  }
+
+  Flags& explanations() {
+    group_ = "Looking inside";
+    value("--emit", options_.emit, "DIR", "Write each stage's IR and the generated source, marked with node names");
+    value("--html", options_.html, "FILE", "Time the kernels, and write a page with graph, memory plan and roofline");
+    value("--dot", options_.dot, "[FILE]", "Write the graph for Graphviz, by default on standard output")
+        ->expected(0, 1)
+        ->default_str("-");
     return *this;
   }
 
@@ -203,7 +226,7 @@ constexpr const char* kDebugFormatHelp = "How to print --debug";
 constexpr auto kCommands = std::to_array<CommandInfo>({
     {"run", "Compile a graph and run it", run_command,
      [](Flags& flags) {
-       flags.graph().code().machine().out(kOutHelp).long_runs().expectations().format(kDebugFormatHelp);
+       flags.graph().code().machine().out(kOutHelp).long_runs().profiling().expectations().format(kDebugFormatHelp);
      },
      "  tjit run model.toml -i x=batch.npy --out results\n"
      "  tjit run train.toml --steps 1000 --log-every 100 --save-every 200 --out checkpoint\n"
@@ -216,6 +239,7 @@ constexpr auto kCommands = std::to_array<CommandInfo>({
            .code()
            .machine()
            .timing()
+           .profiling()
            .out("Write the results of the first step")
            .format("How to print", {"csv", "markdown"});
      },
@@ -223,9 +247,15 @@ constexpr auto kCommands = std::to_array<CommandInfo>({
      "  tjit bench model.toml --random --backend sync,omp --sweep batch=1,8,64 --format csv"},
     {"check", "Print every name with its type, without compiling", check_command,
      [](Flags& flags) { flags.graph().format(); }, "  tjit check model.toml --set batch=8"},
-    {"verify", "Compare a backend with the reference interpreter", verify_command,
-     [](Flags& flags) { flags.graph().code().machine().tolerances().format(kDebugFormatHelp); },
-     "  tjit verify model.toml --random --backend omp"},
+    {"verify", "Compare each kernel with the reference interpreter", verify_command,
+     [](Flags& flags) { flags.graph().code().machine().tolerances().finiteness().format(kDebugFormatHelp); },
+     "  tjit verify model.toml --random --backend omp,cuda\n"
+     "  tjit verify train.toml --steps 20 --check-finite"},
+    {"explain", "Say which nodes went into which kernel, and why each stored value is stored", explain_command,
+     [](Flags& flags) { flags.graph().code().machine().explanations().format(); },
+     "  tjit explain model.onnx --set batch=1 --html model.html\n"
+     "  tjit explain model.toml --backend cuda --arch sm_90 --emit stages\n"
+     "  tjit explain model.toml --dot | dot -Tsvg >model.svg"},
     {"compile", "Compile ahead of time, into a folder that 'tjit run' takes", compile_command,
      [](Flags& flags) { flags.graph().code().out("The folder to write", true).format(kDebugFormatHelp); },
      "  tjit compile model.toml --out model && tjit run model -i x=batch.npy\n"

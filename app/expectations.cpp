@@ -1,6 +1,7 @@
 #include "app/expectations.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "app/output.hpp"
 #include "core/support/text.hpp"
@@ -23,6 +24,16 @@ Tolerance chosen_tolerance(const Options& options, Tolerance defaults) {
                          options.absolute_tolerance.value_or(defaults.absolute)};
   if (chosen.relative >= 0 && chosen.absolute >= 0) return chosen;
   fail("--rtol and --atol take numbers that are not negative");
+}
+
+Tolerance tolerance_in_norm(const HostTensor& expected) {
+  Tolerance tolerance = default_tolerance(expected.type().dtype);
+  const int64_t size = expected.type().size();
+  for (int64_t i = 0; i < size; ++i) {
+    const double magnitude = std::abs(expected.at(i).as_double());
+    if (std::isfinite(magnitude)) tolerance.absolute = std::max(tolerance.absolute, tolerance.relative * magnitude);
+  }
+  return tolerance;
 }
 
 Expectations::Expectations(const Options& options, const std::vector<std::string>& results) : options_(options) {

@@ -13,6 +13,9 @@ namespace tjit::app {
 /// `defaults`, except where `--rtol` and `--atol` say otherwise.
 Tolerance chosen_tolerance(const Options& options, Tolerance defaults);
 
+/// Sums may be regrouped, so an element's error follows the tensor's largest value and not its own.
+Tolerance tolerance_in_norm(const HostTensor& expected);
+
 /// The comparisons that `--expect` asks for.
 class Expectations {
  public:

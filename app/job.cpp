@@ -59,6 +59,10 @@ Job::Job(Options options, Purpose purpose) : options_(std::move(options)), purpo
     target_ = choose_target(*backend_, devices_.front(), options_.architecture);
   }
   toolchain_ = backend_->toolchain(target_);
+  if (options_.profile || !options_.trace.empty()) {
+    timeline_.emplace(options_.trace.empty() ? Timeline::Detail::SomeSteps : Timeline::Detail::Everything);
+    for (Device& device : devices_) device.report_to(*timeline_);
+  }
   times_.end("open");
 }
 
@@ -133,7 +137,10 @@ Tree Job::describe_usage(const plan::Plan& plan) const {
 
 Execution& Job::link(const Program& program, int64_t steps) {
   unlink();
-  plan::Plan plan = plan_for(program, steps);
+  return link(program, plan_for(program, steps), steps, {});
+}
+
+Execution& Job::link(const Program& program, plan::Plan plan, int64_t steps, Watcher watcher) {
   const Stopwatch stopwatch;
   const LinkOptions link_options{
       .replicas = options_.load.replicas,
@@ -142,6 +149,7 @@ Execution& Job::link(const Program& program, int64_t steps) {
       .long_run = steps >= kStepsToRepayCopying,
       .chunked = graph_.chunking != nullptr,
       .managed = options_.memory == "managed",
+      .watcher = std::move(watcher),
   };
   execution_.emplace(program, std::move(plan), devices_, link_options);
   link_milliseconds_ += stopwatch.milliseconds();
@@ -150,6 +158,10 @@ Execution& Job::link(const Program& program, int64_t steps) {
 }
 
 void Job::unlink() {
+  if (execution_ && timeline_) {
+    execution_->linked().synchronize();
+    profile_.add(execution_->linked().plan(), *timeline_);
+  }
   if (execution_ && !options_.debug.empty()) {
     execution_->linked().synchronize();
     append_fields(programs_.back(), plan::describe(execution_->linked().plan()));

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "app/options.hpp"
+#include "app/profile.hpp"
 #include "core/pipeline/build.hpp"
 #include "core/pipeline/execute.hpp"
 
@@ -33,8 +34,14 @@ class Job {
   plan::Plan plan_for(const Program& program, int64_t steps);
   /// Plans and links a program, after freeing the one before.
   Execution& link(const Program& program, int64_t steps);
+  Execution& link(const Program& program, plan::Plan plan, int64_t steps, Watcher watcher);
   double compile_milliseconds() const { return compile_milliseconds_; }
   double link_milliseconds() const { return link_milliseconds_; }
+
+  /// Null without --profile or --trace.
+  Timeline* timeline() { return timeline_ ? &*timeline_ : nullptr; }
+  /// What the timeline saw of each program that has been freed again.
+  const Profile& profile() const { return profile_; }
 
   void end_stage(std::string_view stage) { times_.end(stage); }
   /// Frees everything on the devices.
@@ -53,6 +60,8 @@ class Job {
   StageTimes times_;
   LoadedGraph graph_;
   std::unique_ptr<Backend> backend_;
+  std::optional<Timeline> timeline_;
+  Profile profile_;
   std::deque<Device> devices_;
   Target target_;
   std::unique_ptr<Toolchain> toolchain_;

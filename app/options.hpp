@@ -52,6 +52,12 @@ struct Options {
   int64_t runs = 0;
   std::vector<std::string> sweeps;
   bool profile = false;
+  std::string trace;
+
+  bool check_finite = false;
+  std::string emit;
+  std::string html;
+  std::string dot;  ///< A file, or "-" for standard output.
 
   std::vector<std::string> files;
   std::vector<std::string> keys;
@@ -69,6 +75,7 @@ ExitStatus run_command(const Options& options);
 ExitStatus bench_command(const Options& options);
 ExitStatus check_command(const Options& options);
 ExitStatus verify_command(const Options& options);
+ExitStatus explain_command(const Options& options);
 ExitStatus compile_command(const Options& options);
 ExitStatus import_command(const Options& options);
 ExitStatus devices_command(const Options& options);

@@ -5,6 +5,7 @@
 #include "app/monitor.hpp"
 #include "app/output.hpp"
 #include "app/signals.hpp"
+#include "app/trace.hpp"
 #include "core/runtime/cluster.hpp"
 
 namespace tjit::app {
@@ -92,6 +93,14 @@ ExitStatus run_command(const Options& options) {
   const ExitStatus status = conclude(options, std::move(outcome), job.graph(), expectations);
   job.end_stage("write");
   job.finish();
+  if (options.profile) {
+    const std::optional<DeviceLimits> limits = limits_for(options, job.backend().name());
+    note(options.format == "text" ? job.profile().table(limits)
+                                  : render("profile", job.profile().describe(limits), options.format));
+  }
+  Trace trace(options.trace);
+  trace.add(std::string(job.backend().name()), job.profile());
+  trace.write();
   return status;
 }
 

@@ -46,12 +46,6 @@ HostTensor with_first_axis(const HostTensor& tensor) {
   return {std::move(type), Memory::of(tensor).data};
 }
 
-HostTensor copy_of(const HostTensor& tensor) {
-  HostTensor copy(tensor.type());
-  std::copy_n(tensor.data(), tensor.type().bytes(), copy.mutable_data());
-  return copy;
-}
-
 class ChunkedRun {
  public:
   ChunkedRun(const Options& options, Job& job, Expectations& expectations)

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <bit>
 #include <cerrno>
+#include <chrono>
 #include <cstdio>
 #include <cstring>
 #include <optional>
@@ -66,6 +67,14 @@ struct PastEvent final : driver::Event {
   void wait() override {}
 };
 
+struct CpuStamp final : driver::Stamp {
+  double milliseconds_since(const Stamp& earlier) const override {
+    return std::chrono::duration<double, std::milli>(time - static_cast<const CpuStamp&>(earlier).time).count();
+  }
+
+  std::chrono::steady_clock::time_point time;
+};
+
 class CpuQueue final : public driver::Queue {
  public:
   explicit CpuQueue(const driver::QueueOptions& options) : team_(options.threads) {
@@ -115,6 +124,12 @@ class CpuQueue final : public driver::Queue {
 
   void wait_for(const std::shared_ptr<driver::Event>& event) override {
     submit([event] { event->wait(); });
+  }
+
+  std::shared_ptr<driver::Stamp> stamp() override {
+    auto stamp = std::make_shared<CpuStamp>();
+    submit([stamp] { stamp->time = std::chrono::steady_clock::now(); });
+    return stamp;
   }
 
   bool is_idle() override { return mark()->is_done(); }

@@ -35,6 +35,7 @@ struct Api {
   TJIT_IMPORT(cuDeviceTotalMem);
   TJIT_IMPORT(cuEventCreate);
   TJIT_IMPORT(cuEventDestroy);
+  TJIT_IMPORT(cuEventElapsedTime);
   TJIT_IMPORT(cuEventQuery);
   TJIT_IMPORT(cuEventRecord);
   TJIT_IMPORT(cuEventSynchronize);

@@ -19,13 +19,21 @@ bool is_finished(CUresult answer) {
   return true;
 }
 
-class Event : public driver::Event {
+class Event : public driver::Event, public driver::Stamp {
  public:
-  Event(const Context& context, CUstream stream) : context_(context), event_(context.record_event(stream)) {}
+  Event(const Context& context, CUstream stream, CUevent_flags flags)
+      : context_(context), event_(context.record_event(stream, flags)) {}
 
   CUevent handle() const { return event_.get(); }
   bool is_done() override { return is_finished(context_.enter().cuEventQuery(handle())); }
   void wait() override { check(context_.enter().cuEventSynchronize(handle()), kFinish); }
+
+  double milliseconds_since(const Stamp& earlier) const override {
+    float elapsed = 0;
+    check(context_.enter().cuEventElapsedTime(&elapsed, static_cast<const Event&>(earlier).handle(), handle()),
+          "time the work on the GPU");
+    return elapsed;
+  }
 
  private:
   const Context& context_;
@@ -104,7 +112,12 @@ class Queue : public driver::Queue {
     for (const KernelLaunch& kernel : own.kernels) kernel.queue(stream_.get(), ends_with_kernel_.exchange(true));
   }
 
-  std::shared_ptr<driver::Event> mark() override { return std::make_shared<Event>(context_, stream()); }
+  std::shared_ptr<driver::Event> mark() override {
+    return std::make_shared<Event>(context_, stream(), CU_EVENT_DISABLE_TIMING);
+  }
+  std::shared_ptr<driver::Stamp> stamp() override {
+    return std::make_shared<Event>(context_, stream(), CU_EVENT_DEFAULT);
+  }
 
   void wait_for(const std::shared_ptr<driver::Event>& event) override {
     check(context_.enter().cuStreamWaitEvent(stream(), static_cast<const Event&>(*event).handle(), 0),

@@ -51,11 +51,24 @@ const Value& Evaluator::Outcome::get() const {
   return value;
 }
 
-Evaluator::OriginScope::OriginScope(Evaluator& evaluator, const std::string& name, Span span)
-    : graph_(evaluator.builder_.graph()), outer_(graph_.origin()) {
+Evaluator::OriginScope::OriginScope(Evaluator& evaluator, std::string name, Span span, int parent)
+    : evaluator_(evaluator),
+      outer_(evaluator.builder_.graph().origin()),
+      first_node_(evaluator.builder_.graph().size()),
+      outer_calls_(std::exchange(evaluator.calls_of_origin_, {})) {
+  Graph& graph = evaluator.builder_.graph();
   const SourceFile& source = evaluator.names_.source();
   const Position position = source.position_of(span.begin);
-  graph_.set_origin(graph_.add_origin({name, source.path(), position.line, position.column}));
+  graph.set_origin(
+      graph.add_origin({std::move(name), parent == 0 ? source.path() : "", position.line, position.column, parent}));
+}
+
+Evaluator::OriginScope::~OriginScope() {
+  Graph& graph = evaluator_.builder_.graph();
+  // Without nodes, it is still the newest: those that came after it had none either.
+  if (graph.size() == first_node_) graph.drop_origin();
+  graph.set_origin(outer_);
+  evaluator_.calls_of_origin_ = std::move(outer_calls_);
 }
 
 Evaluator::Evaluator(const Names& names, Builder& builder, Declare declare)
@@ -116,6 +129,9 @@ Value Evaluator::call_function(int index, const Arguments& arguments) {
   std::vector<std::optional<Value>> given = bind_arguments(function.name, formals, arguments);
 
   calls_.push_back({function.name, latest_call_});
+  const int turn = ++calls_of_origin_[index];
+  const OriginScope call(*this, turn == 1 ? function.name : fmt::format("{}#{}", function.name, turn),
+                         function.value.value().span, builder_.graph().origin());
   Frame frame{&scope, std::vector<Outcome>(scope.slots.size())};
   const auto evaluate_here = [&](const Expression& expression) {
     return evaluate({expression, frame}, expression.root());
@@ -124,8 +140,11 @@ Value Evaluator::call_function(int index, const Arguments& arguments) {
     for (int slot = 0; slot < scope.parameter_count(); ++slot) {
       frame.slots[slot].value = given[slot] ? std::move(*given[slot]) : evaluate(scope.binding(slot).value.value());
     }
-    for (const int slot : scope.order)
-      frame.slots[slot] = Outcome::of([&] { return evaluate_here(scope.binding(slot).value.value()); });
+    for (const int slot : scope.order) {
+      const Binding& local = scope.binding(slot);
+      const OriginScope origin(*this, local.name, local.span, builder_.graph().origin());
+      frame.slots[slot] = Outcome::of([&] { return evaluate_here(local.value.value()); });
+    }
     return evaluate_here(function.value.value());
   });
   calls_.pop_back();

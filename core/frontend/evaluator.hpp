@@ -3,6 +3,7 @@
 #include <exception>
 #include <functional>
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "core/frontend/builder.hpp"
@@ -40,7 +41,7 @@ class Evaluator {
 
   /// The same, and the nodes that it adds come from the user's `name`.
   auto on_behalf_of(const std::string& name, Span span, auto work) {
-    const OriginScope origin(*this, name, span);
+    const OriginScope origin(*this, name, span, 0);
     return at(span, work);
   }
 
@@ -71,16 +72,19 @@ class Evaluator {
     Span span;
   };
 
+  /// While it lives, new nodes come from a new origin.
   class OriginScope {
    public:
-    OriginScope(Evaluator& evaluator, const std::string& name, Span span);
+    OriginScope(Evaluator& evaluator, std::string name, Span span, int parent);
     OriginScope(const OriginScope&) = delete;
     OriginScope& operator=(const OriginScope&) = delete;
-    ~OriginScope() { graph_.set_origin(outer_); }
+    ~OriginScope();
 
    private:
-    Graph& graph_;
+    Evaluator& evaluator_;
     int outer_;
+    int first_node_;
+    std::unordered_map<int, int> outer_calls_;
   };
 
   [[noreturn]] void fail_here(Span span, std::string_view message, ExitStatus status = ExitStatus::BadInput) const;
@@ -107,6 +111,7 @@ class Evaluator {
   Declare declare_;
   std::vector<std::optional<Outcome>> outcomes_;
   std::vector<CallSite> calls_;
+  std::unordered_map<int, int> calls_of_origin_;  ///< How often the present origin has called each function.
   Span latest_call_;
   int depth_ = 0;
   int64_t call_count_ = 0;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "core/support/format.hpp"
 
@@ -21,6 +22,7 @@ Computation rewrite(const Computation& computation, const Rewrite& replace) {
     replacements[id] = replace(next.graph, std::move(node), id);
   }
   for (const NodeId result : computation.results) next.results.push_back(replacements[result]);
+  for (const NodeId heir : computation.heirs) next.heirs.push_back(heir >= 0 && live[heir] ? replacements[heir] : -1);
   return next;
 }
 
@@ -84,8 +86,11 @@ std::string to_string(const Computation& computation) {
   const Graph& graph = computation.graph;
   const std::vector<bool> live = reachable(graph, computation.results);
   std::string text;
+  int origin = 0;
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (!live[id]) continue;
+    if (std::exchange(origin, graph[id].origin) != graph[id].origin)
+      text += fmt::format("# {}\n", origin == 0 ? "added by the compiler" : label_of(graph.origins(), origin));
     text += fmt::format("%{}: {} = {}", id, to_string(graph.type(id)), to_string(graph[id].op));
     for (const NodeId operand : graph[id].operands) text += fmt::format(" %{}", operand);
     text += '\n';

@@ -12,6 +12,8 @@ namespace tjit {
 struct Computation {
   Graph graph;
   std::vector<NodeId> results;
+  /// For each node of the user's graph, the one that has taken its place, or -1 if it has been dissolved.
+  std::vector<NodeId> heirs;
 };
 
 /// Adds to `graph` the replacement for node `old`, which `node` repeats with its operands already replaced.
@@ -45,7 +47,7 @@ Labelled labelled(const Graph& graph, const Node& node);
 /// How many of the results use each element of an operand, for the operand of which that is least.
 int64_t least_reuse(const Labelled& form, int rank);
 
-/// One line for each node that a result depends on.
+/// One line for each node that a result depends on, under a comment with its origin wherever that changes.
 std::string to_string(const Computation& computation);
 
 }  // namespace tjit

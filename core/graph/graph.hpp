@@ -6,16 +6,9 @@
 #include <vector>
 
 #include "core/graph/node.hpp"
+#include "core/graph/origin.hpp"
 
 namespace tjit {
-
-/// The user's definition that a node came from.
-struct Origin {
-  std::string name;
-  std::string file;
-  int line = 0;
-  int column = 0;
-};
 
 /// Nodes in topological order. They never change or move once added, and equal nodes are not merged, so that a
 /// gradient can tell them apart. The builders check their contracts as bugs: user errors are found before this level,
@@ -28,8 +21,10 @@ class Graph {
   DType dtype(NodeId id) const { return nodes_[id].type.dtype; }
   int size() const { return static_cast<int>(nodes_.size()); }
 
-  const std::vector<Origin>& origins() const { return origins_; }
+  const Origins& origins() const { return origins_; }
   int add_origin(Origin origin);
+  /// Forgets the newest origin, which no node may have.
+  void drop_origin() { origins_.pop_back(); }
   /// New nodes get this origin. Origin 0 is nameless.
   void set_origin(int origin) { origin_ = origin; }
   int origin() const { return origin_; }
@@ -65,10 +60,14 @@ class Graph {
 
  private:
   std::deque<Node> nodes_;
-  std::vector<Origin> origins_{Origin{}};
+  Origins origins_{Origin{}};
   int origin_ = 0;
 };
 
+/// The operands that a node's value depends on.
+inline std::span<const NodeId> value_operands(const Node& node) {
+  return std::span(node.operands).first(node.is<op::Derivative>() ? 1 : node.operands.size());
+}
 /// For each node, whether any of `roots` depends on it.
 std::vector<bool> reachable(const Graph& graph, std::span<const NodeId> roots);
 /// Whether a node is a view that keeps every element in its row-major place.

@@ -108,6 +108,13 @@ double multiply_add(DType dtype, double a, double b, double c) {
   return std::fma(static_cast<float>(a), static_cast<float>(b), static_cast<float>(c));
 }
 
+double pair_dot(uint64_t a, uint64_t b) {
+  const auto half = [](uint64_t pair, unsigned shift) {
+    return Scalar{DType::BF16, pair >> shift & 0xffffU}.as_double();
+  };
+  return half(a, 0) * half(b, 0) + half(a, 16) * half(b, 16);
+}
+
 }  // namespace
 
 const ScalarOpInfo& info(ScalarOp op) { return kOps[static_cast<size_t>(op)]; }
@@ -121,6 +128,7 @@ Scalar evaluate(ScalarOp op, DType result, std::span<const Scalar> operands) {
     case Select: return a.bits != 0 ? operands[1] : b;
     case Fma:
       return Scalar::from_double(result, multiply_add(result, a.as_double(), operands[1].as_double(), b.as_double()));
+    case PairDot: return Scalar::from_double(result, pair_dot(a.bits, b.bits));
     default: break;
   }
   // A double has over twice the digits of the narrower floats, so basic arithmetic rounds as if only once.

@@ -58,6 +58,7 @@ std::vector<int> init_depths(const Program& program) {
 class AgendaMaker {
  public:
   explicit AgendaMaker(const Program& program) : program_(program), agenda_{{program.graph, {}}} {
+    for (NodeId id = 0; id < program.graph.size(); ++id) agenda_.computation.heirs.push_back(id);
     for (int number = 0; number < std::ssize(program.variables); ++number)
       agenda_.buffers.push_back(buffer_of(program, number));
   }
@@ -108,7 +109,7 @@ class AgendaMaker {
       const int buffer = add_buffer("", word, Role::Fault);
       graph.set_origin(0);
       task.updates.push_back(write(next_fault(graph, id, graph.parameter(buffer, word)), buffer));
-      task.checks.push_back({buffer, graph[id].origin, check->complaint});
+      task.checks.push_back({buffer, definition_of(graph.origins(), graph[id].origin), check->complaint});
     }
     return task;
   }

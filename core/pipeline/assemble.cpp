@@ -20,20 +20,24 @@ class Assembler {
     plan_.target = target.name;
   }
 
-  plan::Plan run() && {
+  Assembly run() && {
     for (int buffer = 0; buffer < std::ssize(scheduled_.buffers); ++buffer) {
       if (scheduled_.buffers[buffer].role == Role::State) use(buffer);
     }
-    for (const ScheduledProcedure& procedure : scheduled_.procedures) {
-      for (const tile::Step& step : procedure.steps) {
+    // The set-up goes last, so that a routine's kernels have the same names whether or not it packs weights.
+    std::vector<ScheduledProcedure*> order;
+    for (size_t turn = 1; turn <= scheduled_.procedures.size(); ++turn)
+      order.push_back(&scheduled_.procedures[turn % scheduled_.procedures.size()]);
+    for (const ScheduledProcedure* procedure : order) {
+      for (const tile::Step& step : procedure->steps) {
         if (const auto* kernel = std::get_if<tile::Kernel>(&step)) kernels_.survey(*kernel);
       }
     }
-    for (ScheduledProcedure& procedure : scheduled_.procedures) plan_.routines.push_back(finish(procedure));
-    plan_.setup = std::move(plan_.routines.front());
-    plan_.routines.erase(plan_.routines.begin());
+    for (ScheduledProcedure* procedure : order) plan_.routines.push_back(finish(*procedure));
+    plan_.setup = std::move(plan_.routines.back());
+    plan_.routines.pop_back();
     kernels_.write_into(plan_, options_.modules);
-    return std::move(plan_);
+    return {std::move(plan_), std::move(of_buffer_), std::move(of_tensor_)};
   }
 
  private:
@@ -74,10 +78,8 @@ class Assembler {
     double points = 0;
     for (const tile::Stage& stage : kernel.stages) {
       points = std::max(points, stage.points());
-      std::ranges::copy_if(stage.origins, std::back_inserter(launch.origins), [](int origin) { return origin != 0; });
+      std::ranges::copy(stage.nodes, std::back_inserter(launch.nodes));
     }
-    std::ranges::sort(launch.origins);
-    launch.origins.erase(std::unique(launch.origins.begin(), launch.origins.end()), launch.origins.end());
     double bytes = 0;
     for (const tile::Array& array : kernel.arrays) {
       if (array.scratch_offset >= 0) continue;
@@ -90,7 +92,7 @@ class Assembler {
   }
 
   plan::Launch launch(const tile::Call& call) {
-    plan::Launch launch{.origins = {call.origin}};
+    plan::Launch launch{.nodes = {call.node}};
     for (const tile::Call::Operand& operand : call.operands)
       launch.arguments.push_back(argument(operand.tensor, operand.position.constant(), false));
     launch.arguments.push_back(argument(call.result, 0, true));
@@ -131,8 +133,8 @@ class Assembler {
 
 }  // namespace
 
-plan::Plan assemble(ScheduledAgenda scheduled, const Target& target, const Dialect& dialect,
-                    const GenerateOptions& options) {
+Assembly assemble(ScheduledAgenda& scheduled, const Target& target, const Dialect& dialect,
+                  const GenerateOptions& options) {
   return Assembler(scheduled, target, dialect, options).run();
 }
 

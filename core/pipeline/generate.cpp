@@ -2,6 +2,8 @@
 
 #include "core/graph/simplify.hpp"
 #include "core/pipeline/assemble.hpp"
+#include "core/pipeline/credit.hpp"
+#include "core/pipeline/provenance.hpp"
 #include "core/schedule/restructure.hpp"
 
 namespace tjit {
@@ -16,11 +18,11 @@ std::string to_string(const std::vector<plan::Module>& modules) {
 }  // namespace
 
 plan::Plan generate(const Program& program, const Target& target, const Dialect& dialect,
-                    const GenerateOptions& options, const StageObserver& observe) {
+                    const GenerateOptions& options, const StageObserver& observe, Provenance* provenance) {
   Agenda agenda = make_agenda(program);
   Computation& graph = agenda.computation;
-  const auto finished = [&](std::string_view stage, const auto& result) {
-    if (observe) observe(stage, [&] { return to_string(result); });
+  const auto finished = [&](std::string_view stage, const auto&... result) {
+    if (observe) observe(stage, [&] { return to_string(result...); });
   };
 
   if (options.optimise && !target.is_simt()) graph = straighten_views(graph);
@@ -40,12 +42,14 @@ plan::Plan generate(const Program& program, const Target& target, const Dialect&
   graph = split_sorts(graph, target);
 
   ScheduledAgenda scheduled = schedule_agenda(agenda, {target, options.optimise, options.repeats});
-  finished("schedule", scheduled);
+  finished("schedule", scheduled, graph.graph);
 
-  plan::Plan plan = assemble(std::move(scheduled), target, dialect, options);
-  plan.origins = program.graph.origins();
-  finished("lower", plan.modules);
-  return plan;
+  Assembly assembly = assemble(scheduled, target, dialect, options);
+  assembly.plan.origins = program.graph.origins();
+  credit_launches(assembly.plan, program.graph, graph);
+  finished("lower", assembly.plan.modules);
+  if (provenance != nullptr) *provenance = trace_provenance(std::move(graph), scheduled, assembly);
+  return std::move(assembly.plan);
 }
 
 }  // namespace tjit

@@ -11,6 +11,7 @@
 namespace tjit {
 
 struct Dialect;
+struct Provenance;
 
 struct GenerateOptions {
   bool optimise = true;  ///< Otherwise, one plain kernel for each primitive.
@@ -23,7 +24,8 @@ struct GenerateOptions {
 using StageObserver = std::function<void(std::string_view stage, const std::function<std::string()>& text)>;
 
 /// The compiler proper: from a program to launches and source code. It leaves temporaries unplaced and modules unbuilt.
+/// Asking for the provenance changes nothing in the plan.
 plan::Plan generate(const Program& program, const Target& target, const Dialect& dialect,
-                    const GenerateOptions& options, const StageObserver& observe);
+                    const GenerateOptions& options, const StageObserver& observe, Provenance* provenance = nullptr);
 
 }  // namespace tjit

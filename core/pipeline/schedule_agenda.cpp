@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <unordered_set>
 
 #include "core/schedule/fixed_work.hpp"
 #include "core/schedule/shared_sums.hpp"
-#include "core/support/overloaded.hpp"
 
 namespace tjit {
 namespace {
@@ -77,7 +77,15 @@ class AgendaScheduler {
     }
     std::ranges::copy_if(task.checks, std::back_inserter(procedure.outline.checks),
                          [&](const auto& check) { return changed.contains(check.buffer); });
-    add_schedule(procedure, scheduler_.schedule(job, updates));
+    Schedule schedule = scheduler_.schedule(job, updates);
+    std::unordered_set<int> swapped;
+    for (const tile::Update& swap : schedule.swaps) swapped.insert(swap.state);
+    const std::span next_values = std::span(job.results).last(updates.size());
+    for (size_t i = 0; i < updates.size(); ++i) {
+      if (!swapped.contains(updates[i].state)) next_values[i].buffer = updates[i].state;
+    }
+    std::ranges::copy(job.results, std::back_inserter(procedure.results));
+    add_schedule(procedure, std::move(schedule));
   }
 
   /// From here on, the weights and what was made of them count as fixed.
@@ -88,10 +96,11 @@ class AgendaScheduler {
     const auto is_weight = [&](int buffer) { return buffers_[buffer].role == Role::Weight; };
     Job job{given_, {}};
     for (const NodeId id : find_fixed_work(graph_, wanted, is_weight)) {
-      job.results.push_back(
-          {id, add_buffer({graph_.origins()[graph_[id].origin].name, graph_.type(id), Role::Derived})});
+      job.results.push_back({id, add_buffer({graph_.origins()[definition_of(graph_.origins(), graph_[id].origin)].name,
+                                             graph_.type(id), Role::Derived})});
     }
     if (!job.results.empty()) add_schedule(setup, scheduler_.schedule(job));
+    std::ranges::copy(job.results, std::back_inserter(setup.results));
     for (auto& [id, given] : given_) given.is_fixed = is_weight(given.buffer);
     for (const Job::Result& result : job.results) given_[result.node] = {result.buffer, true};
   }
@@ -99,11 +108,12 @@ class AgendaScheduler {
   void add_schedule(ScheduledProcedure& procedure, Schedule schedule) const {
     std::ranges::move(schedule.steps, std::back_inserter(procedure.steps));
     for (const tile::Update& swap : schedule.swaps) procedure.outline.swaps.push_back({swap.state, swap.spare});
+    std::ranges::copy(schedule.decisions, std::back_inserter(procedure.decisions));
     // Decisions come last node first, and a definition's last node is its value.
     std::map<int, plan::Placement> placements;
     for (const Decision& decision : schedule.decisions) {
       using enum plan::Placement::Mode;
-      const int origin = graph_[decision.node].origin;
+      const int origin = definition_of(graph_.origins(), graph_[decision.node].origin);
       const auto mode =
           decision.tensor < 0 ? Virtual : (scheduler_.tensors()[decision.tensor].is_local ? Local : Device);
       if (origin != 0) placements.try_emplace(origin, plan::Placement{origin, mode, std::string(decision.reason)});
@@ -119,20 +129,40 @@ class AgendaScheduler {
   std::unordered_map<int, int> spares_;
 };
 
+std::string comment_on(const std::vector<NodeId>& nodes, const Graph& graph) {
+  std::set<int> origins;
+  for (const NodeId id : nodes) origins.insert(graph[id].origin);
+  origins.erase(0);
+  std::string text;
+  for (const int origin : origins) text += (text.empty() ? "# " : ", ") + label_of(graph.origins(), origin);
+  return text.empty() ? text : text + '\n';
+}
+
+std::string describe(const tile::Kernel& kernel, const Graph& graph) {
+  tile::Kernel head = kernel;
+  head.stages.clear();
+  std::string text = to_string(head);
+  for (const tile::Stage& stage : kernel.stages) text += comment_on(stage.nodes, graph) + to_string(stage);
+  return text;
+}
+
+std::string describe(const tile::Call& call, const Graph& graph) {
+  return comment_on({call.node}, graph) + "call " + to_string(call.op) + "\n";
+}
+
 }  // namespace
 
 ScheduledAgenda schedule_agenda(const Agenda& agenda, const ScheduleOptions& options) {
   return AgendaScheduler(agenda, options).run();
 }
 
-std::string to_string(const ScheduledAgenda& scheduled) {
+std::string to_string(const ScheduledAgenda& scheduled, const Graph& graph) {
   std::string text;
   for (const ScheduledProcedure& procedure : scheduled.procedures) {
     if (!procedure.steps.empty()) text += "procedure " + procedure.outline.name + "\n";
-    for (const tile::Step& step : procedure.steps) {
-      text += std::visit(Overloaded{[](const tile::Kernel& kernel) { return to_string(kernel); },
-                                    [](const tile::Call& call) { return "call " + to_string(call.op) + "\n"; }},
-                         step);
+    for (size_t index = 0; index < procedure.steps.size(); ++index) {
+      text += "# launch " + std::to_string(index) + "\n";
+      text += std::visit([&](const auto& step) { return describe(step, graph); }, procedure.steps[index]);
     }
   }
   return text;

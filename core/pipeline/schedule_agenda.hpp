@@ -11,6 +11,8 @@ namespace tjit {
 struct ScheduledProcedure {
   plan::Procedure outline;
   std::vector<tile::Step> steps;
+  std::vector<Decision> decisions;
+  std::vector<Job::Result> results;  ///< Where its steps leave each result, before any swap.
 };
 
 struct ScheduledAgenda {
@@ -22,6 +24,7 @@ struct ScheduledAgenda {
 /// Schedules each task, and moves the work on weights alone to the set-up.
 ScheduledAgenda schedule_agenda(const Agenda& agenda, const ScheduleOptions& options);
 
-std::string to_string(const ScheduledAgenda& scheduled);
+/// Each step under a comment with its number, and each stage under one with its origins.
+std::string to_string(const ScheduledAgenda& scheduled, const Graph& graph);
 
 }  // namespace tjit

@@ -1,6 +1,7 @@
 #include "core/plan/describe.hpp"
 
 #include <array>
+#include <set>
 
 #include "core/support/overloaded.hpp"
 
@@ -67,8 +68,10 @@ Tree::Record launch_fields(const Plan& plan, const Launch& launch) {
       },
       [](const AllReduceCall& call) { return Tree::Field("all_reduce", name_of(call.reduction)); },
   };
+  std::set<int> definitions;
+  for (const int origin : launch.origins) definitions.insert(definition_of(plan.origins, origin));
   Tree nodes = Tree::list();
-  for (const int origin : launch.origins) nodes.push(plan.origins[origin].name);
+  for (const int origin : definitions) nodes.push(plan.origins[origin].name);
   return {std::visit(call_field, launch.call),
           {"nodes", std::move(nodes)},
           {"arguments", describe_arguments(launch)},
@@ -115,7 +118,7 @@ Tree describe(const Graph& graph) {
                              {"op", to_string(node.op)},
                              {"type", to_string(node.type)},
                              {"operands", Tree::list_of(node.operands)},
-                             {"node", graph.origins()[node.origin].name}}));
+                             {"node", graph.origins()[definition_of(graph.origins(), node.origin)].name}}));
   }
   return nodes;
 }

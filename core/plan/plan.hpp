@@ -86,7 +86,9 @@ struct AllReduceCall {
 struct Launch {
   std::variant<KernelCall, MatmulCall, AllReduceCall> call;
   std::vector<Argument> arguments;
-  std::vector<int> origins;  ///< The user's definitions that it computes.
+  std::vector<int> origins;   ///< Where the user wrote what it computes.
+  double arithmetic = 0;      ///< The operations that the graph asks of it, with two for a multiply-add.
+  std::vector<NodeId> nodes;  ///< Of the graph as it was scheduled. Only a plan fresh from the compiler has them.
   int stream = 0;
   std::vector<int> waits;  ///< Earlier launches, on other streams, that must have ended first.
 };
@@ -127,7 +129,7 @@ struct Procedure {
 
 struct Plan {
   std::string target;
-  std::vector<Origin> origins;
+  Origins origins;
   std::vector<Buffer> buffers;  ///< Only what some procedure uses, and every state that has a first value.
   std::vector<Module> modules;
   std::vector<Kernel> kernels;

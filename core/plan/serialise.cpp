@@ -34,7 +34,7 @@ auto fields(Is<MatmulCall> auto& x) {
   return std::tie(x.batch, x.m, x.n, x.k, x.a, x.b, x.c, x.allows_tf32, x.has_bias);
 }
 auto fields(Is<AllReduceCall> auto& x) { return std::tie(x.reduction); }
-auto fields(Is<Launch> auto& x) { return std::tie(x.call, x.arguments, x.origins); }
+auto fields(Is<Launch> auto& x) { return std::tie(x.call, x.arguments, x.origins, x.arithmetic); }
 auto fields(Is<Placement> auto& x) { return std::tie(x.origin, x.mode, x.reason); }
 auto fields(Is<Procedure::Swap> auto& x) { return std::tie(x.state, x.spare); }
 auto fields(Is<Procedure::Check> auto& x) { return std::tie(x.buffer, x.origin, x.complaint); }
@@ -44,7 +44,7 @@ auto fields(Is<Procedure> auto& x) {
 auto fields(Is<Plan> auto& x) { return std::tie(x.target, x.buffers, x.modules, x.kernels, x.setup, x.routines); }
 
 // What is hashed of a program, besides its nodes and variables.
-auto fields(const Origin& x) { return std::tie(x.name); }
+auto fields(const Origin& x) { return std::tie(x.name, x.parent); }
 auto fields(const Routine::Output& x) { return std::tie(x.name, x.node); }
 auto fields(const Routine::Update& x) { return std::tie(x.variable, x.node); }
 auto fields(const Routine& x) { return std::tie(x.name, x.outputs, x.updates, x.until); }

@@ -276,7 +276,9 @@ HostTensor evaluate_primitive(const Graph& graph, const Node& node, Operands ope
                         [&](const op::Scan& p) { return scan(p, operands[0]); },
                         [&](const op::Scatter& p) { return scatter(p, operands); },
                         [&](const op::Sort& p) { return sort(p, type, operands[0]); },
-                        [&](const op::Check& p) { return check(p, graph.origins()[node.origin], operands[0]); },
+                        [&](const op::Check& p) {
+                          return check(p, graph.origins()[definition_of(graph.origins(), node.origin)], operands[0]);
+                        },
                         [&](const op::AllReduce& p) { return all_reduce(p.reduction, operands); },
                         [](const auto&) -> HostTensor { bug("a primitive that computes nothing"); },
                     },

@@ -9,13 +9,6 @@
 namespace tjit {
 namespace {
 
-using Replicated = std::vector<HostTensor>;
-
-/// The operands that a node's value depends on.
-std::span<const NodeId> value_operands(const Node& node) {
-  return std::span(node.operands).first(node.is<op::Derivative>() ? 1 : node.operands.size());
-}
-
 struct Needed {
   int uses = 0;
   Replicated value;
@@ -33,21 +26,25 @@ std::map<NodeId, Needed> needed_by(const Graph& graph, std::span<const NodeId> r
   return needed;
 }
 
+std::vector<HostTensor> on_replica(std::span<const Replicated> values, int replica) {
+  std::vector<HostTensor> own;
+  for (const Replicated& value : values) own.push_back(value[replica]);
+  return own;
+}
+
 Replicated evaluate_node(const Graph& graph, const Node& node, const std::vector<Replicated>& operands, int replicas) {
   if (node.is<op::Derivative>()) return operands[0];
   if (node.is<op::AllReduce>()) return Replicated(replicas, evaluate_primitive(graph, node, operands[0]));
   Replicated values;
-  for (int replica = 0; replica < replicas; ++replica) {
-    std::vector<HostTensor> own;
-    for (const Replicated& operand : operands) own.push_back(operand[replica]);
-    values.push_back(evaluate_primitive(graph, node, own));
-  }
+  for (int replica = 0; replica < replicas; ++replica)
+    values.push_back(evaluate_primitive(graph, node, on_replica(operands, replica)));
   return values;
 }
 
 /// Evaluates all replicas node by node, and frees each value after its last use.
 std::vector<Replicated> evaluate_replicated(const Graph& graph, std::span<const NodeId> roots, int replicas,
-                                            const std::function<Replicated(int variable)>& read) {
+                                            const std::function<Replicated(int variable)>& read,
+                                            const NodeObserver& observe = {}) {
   std::map<NodeId, Needed> needed = needed_by(graph, roots);
   const auto take = [&](std::span<const NodeId> ids) {
     std::vector<Replicated> values;
@@ -60,16 +57,11 @@ std::vector<Replicated> evaluate_replicated(const Graph& graph, std::span<const 
   for (auto& [id, entry] : needed) {
     const Node& node = graph[id];
     const auto* parameter = node.as<op::Parameter>();
-    entry.value = parameter != nullptr ? read(parameter->variable)
-                                       : evaluate_node(graph, node, take(value_operands(node)), replicas);
+    const std::vector<Replicated> operands = take(value_operands(node));
+    entry.value = parameter != nullptr ? read(parameter->variable) : evaluate_node(graph, node, operands, replicas);
+    if (observe) observe(id, operands, entry.value);
   }
   return take(roots);
-}
-
-std::vector<HostTensor> on_first_replica(std::span<const Replicated> values) {
-  std::vector<HostTensor> firsts;
-  for (const Replicated& value : values) firsts.push_back(value[0]);
-  return firsts;
 }
 
 Replicated replica_numbers(int replicas) {
@@ -83,24 +75,27 @@ Replicated replica_numbers(int replicas) {
 }  // namespace
 
 std::vector<HostTensor> evaluate_nodes(const Graph& graph, std::span<const NodeId> roots, const VariableReader& read) {
-  return on_first_replica(
-      evaluate_replicated(graph, roots, 1, [&](int variable) { return Replicated{read(variable)}; }));
+  return on_replica(evaluate_replicated(graph, roots, 1, [&](int variable) { return Replicated{read(variable)}; }), 0);
 }
 
-Interpreter::Interpreter(const Program& program, int replicas)
-    : program_(program), replicas_(replicas), first_(program.variables.size()), present_(program.variables.size()) {}
+Interpreter::Interpreter(const Program& program, int replicas, NodeObserver observe)
+    : program_(program),
+      replicas_(replicas),
+      observe_(std::move(observe)),
+      first_(program.variables.size()),
+      present_(program.variables.size()) {}
 
 Interpreter::Step Interpreter::step(const Routine& routine) {
   std::vector<NodeId> roots;
   for (const Routine::Output& output : routine.outputs) roots.push_back(output.node);
   for (const Routine::Update& update : routine.updates) roots.push_back(update.node);
   if (routine.until) roots.push_back(*routine.until);
-  const std::vector<Replicated> values =
-      evaluate_replicated(program_.graph, roots, replicas_, [&](int variable) { return present_value(variable); });
+  const std::vector<Replicated> values = evaluate_replicated(
+      program_.graph, roots, replicas_, [&](int variable) { return present_value(variable); }, observe_);
 
   size_t next = routine.outputs.size();
   for (const Routine::Update& update : routine.updates) present_[update.variable] = values[next++];
-  return {on_first_replica(std::span(values).first(routine.outputs.size())),
+  return {on_replica(std::span(values).first(routine.outputs.size()), 0),
           routine.until && values.back()[0].at(0).bits != 0};
 }
 
@@ -114,11 +109,11 @@ HostTensor Interpreter::value_of(int variable) { return present_value(variable)[
 
 void Interpreter::assign(int variable, const HostTensor& value) { present_[variable].assign(replicas_, value); }
 
-const Interpreter::Replicated& Interpreter::present_value(int variable) {
+const Replicated& Interpreter::present_value(int variable) {
   return present_[variable].empty() ? first_value(variable) : present_[variable];
 }
 
-const Interpreter::Replicated& Interpreter::first_value(int variable) {
+const Replicated& Interpreter::first_value(int variable) {
   // An `init` may use other variables, whose own come first.
   std::vector<int> pending{variable};
   while (!pending.empty()) {
@@ -139,7 +134,8 @@ const Interpreter::Replicated& Interpreter::first_value(int variable) {
         if (parameter != nullptr && first_[parameter->variable].empty()) pending.push_back(parameter->variable);
       }
       if (pending.size() > waiting) continue;
-      value = evaluate_replicated(program_.graph, root, replicas_, [&](int used) { return first_[used]; })[0];
+      value = evaluate_replicated(
+          program_.graph, root, replicas_, [&](int used) { return first_[used]; }, observe_)[0];
     }
   }
   return first_[variable];

@@ -12,6 +12,11 @@ namespace tjit {
 /// Gives the value of a variable, by its number.
 using VariableReader = std::function<HostTensor(int variable)>;
 
+/// A value on each replica.
+using Replicated = std::vector<HostTensor>;
+/// Is shown each node that is evaluated, in order.
+using NodeObserver = std::function<void(NodeId id, std::span<const Replicated> operands, const Replicated& value)>;
+
 /// The values of `roots`, computed plainly from the graph as it is: integers are exact, sums are accumulated wide, and
 /// every node is rounded to its type. Asks only for the variables that it needs. An index out of range fails.
 std::vector<HostTensor> evaluate_nodes(const Graph& graph, std::span<const NodeId> roots, const VariableReader& read);
@@ -24,7 +29,7 @@ class Interpreter {
     bool ends_routine = false;        ///< Its `until` was true.
   };
 
-  explicit Interpreter(const Program& program, int replicas = 1);
+  explicit Interpreter(const Program& program, int replicas = 1, NodeObserver observe = {});
 
   Step step(const Routine& routine);
   /// Takes `steps` steps, or fewer if `until` says so, and gives the outputs of the last.
@@ -35,16 +40,14 @@ class Interpreter {
   void assign(int variable, const HostTensor& value);
 
  private:
-  /// A value on each replica, or none yet.
-  using Replicated = std::vector<HostTensor>;
-
   const Replicated& first_value(int variable);
   const Replicated& present_value(int variable);
 
   const Program& program_;
   int replicas_;
-  std::vector<Replicated> first_;
-  std::vector<Replicated> present_;
+  NodeObserver observe_;
+  std::vector<Replicated> first_;    ///< Empty until it is needed.
+  std::vector<Replicated> present_;  ///< Empty until it has changed.
 };
 
 }  // namespace tjit

@@ -108,6 +108,14 @@ std::unique_ptr<driver::Queue> Device::create_queue(const driver::QueueOptions& 
   return device_->create_queue(options);
 }
 
+void Device::report_to(Timeline& timeline) {
+  const std::unique_ptr<driver::Queue> queue = create_queue({});
+  epoch_ = queue->stamp();
+  queue->synchronize();
+  epoch_time_ = Timeline::now();
+  timeline_ = &timeline;
+}
+
 Tree Device::describe_properties() const {
   const driver::DeviceProperties& own = properties();
   Tree dtypes = Tree::list();
@@ -148,17 +156,26 @@ Stream::~Stream() {
   --live.streams;
 }
 
+template <class Queue>
+void Stream::transfer(std::string_view kind, int64_t& counter, int64_t bytes, const Queue& queue) {
+  counter += bytes;
+  if (device_.timeline() == nullptr || !device_.timeline()->times_transfers()) return queue();
+  std::shared_ptr<driver::Stamp> begin = begin_span();
+  queue();
+  end_span(std::move(begin), {.transfer = kind, .bytes = bytes});
+}
+
 void Stream::copy(const Memory& to, const Memory& from) {
   ensure(to.bytes == from.bytes, "the two ends of a copy differ in size");
   ensure(to.device == device_.index() || from.device == device_.index(), "a copy is queued on a third device");
   if (to.bytes == 0) return;
   retain(to.data);
   retain(from.data);
-  queue_->copy({to.data.get(), to.device}, {from.data.get(), from.device}, to.bytes);
-  (from.device == driver::Address::kHost ? moved_.uploaded
-   : to.device == driver::Address::kHost ? moved_.downloaded
-   : to.device == from.device            ? moved_.within_device
-                                         : moved_.between_peers) += to.bytes;
+  const auto queue = [&] { queue_->copy({to.data.get(), to.device}, {from.data.get(), from.device}, to.bytes); };
+  if (from.device == driver::Address::kHost) return transfer("copy to device", moved_.uploaded, to.bytes, queue);
+  if (to.device == driver::Address::kHost) return transfer("copy to host", moved_.downloaded, to.bytes, queue);
+  if (to.device == from.device) return transfer("copy on device", moved_.within_device, to.bytes, queue);
+  transfer("copy between devices", moved_.between_peers, to.bytes, queue);
 }
 
 void Stream::fill(const Memory& memory, Scalar pattern) {
@@ -166,8 +183,8 @@ void Stream::fill(const Memory& memory, Scalar pattern) {
   ensure(width <= 4 && memory.bytes % width == 0, "a fill's pattern does not suit its buffer");
   if (memory.bytes == 0) return;
   retain(memory.data);
-  queue_->fill(memory.data.get(), static_cast<uint32_t>(pattern.bits), width, memory.bytes / width);
-  moved_.filled += memory.bytes;
+  transfer("fill", moved_.filled, memory.bytes,
+           [&] { queue_->fill(memory.data.get(), static_cast<uint32_t>(pattern.bits), width, memory.bytes / width); });
 }
 
 void Stream::attach(const Memory& allocation, driver::Attachment attachment) {
@@ -186,6 +203,10 @@ void Stream::replay(const std::shared_ptr<const driver::Recording>& recording) {
   queue_->replay(*recording);
 }
 
+void Stream::end_span(std::shared_ptr<driver::Stamp> begin, const Timeline::Work& work) {
+  open_spans_.push_back({work, std::move(begin), queue_->stamp()});
+}
+
 Event Stream::mark() {
   release_finished();
   ++events_;
@@ -197,6 +218,11 @@ void Stream::synchronize() {
   queue_->synchronize();
   retained_.clear();
   unfinished_.clear();
+  if (open_spans_.empty()) return;
+  Timeline& timeline = *device_.timeline();
+  const int stream = timeline.stream_named(fmt::format("device {}, {}", device_.index(), name_));
+  for (const auto& [work, begin, end] : std::exchange(open_spans_, {}))
+    timeline.add({work, stream, device_.time_of(*begin), end->milliseconds_since(*begin)});
 }
 
 void Stream::release_finished() {

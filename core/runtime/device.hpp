@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/runtime/driver.hpp"
+#include "core/runtime/timeline.hpp"
 #include "core/support/tree.hpp"
 #include "core/tensor/host_tensor.hpp"
 
@@ -57,6 +58,12 @@ class Device {
   std::unique_ptr<driver::Code> load(const plan::Plan& plan);
   std::unique_ptr<driver::Queue> create_queue(const driver::QueueOptions& options);
 
+  /// From now on, its streams tell the timeline when their work ran.
+  void report_to(Timeline& timeline);
+  Timeline* timeline() const { return timeline_; }
+  /// On the timeline's clock.
+  double time_of(const driver::Stamp& stamp) const { return epoch_time_ + stamp.milliseconds_since(*epoch_); }
+
   /// Its properties and its free memory.
   Tree describe() const;
   /// Its properties and the most memory that was used on it, which is the same from run to run.
@@ -75,6 +82,9 @@ class Device {
   std::optional<int64_t> memory_limit_;
   std::unique_ptr<driver::Device> device_;
   std::shared_ptr<Usage> usage_ = std::make_shared<Usage>();
+  Timeline* timeline_ = nullptr;
+  std::shared_ptr<driver::Stamp> epoch_;  ///< One moment, by its own clock and by the host's.
+  double epoch_time_ = 0;
 };
 
 /// The end of a stream's queue at some moment. It can be polled, awaited by the host, or awaited by another stream.
@@ -103,6 +113,10 @@ class Stream {
   /// Keeps something alive until the work queued so far is done.
   void retain(std::shared_ptr<const void> resource) { retained_.push_back(std::move(resource)); }
 
+  /// What is queued between these two is one span on the device's timeline, once the stream has been awaited.
+  std::shared_ptr<driver::Stamp> begin_span() { return queue_->stamp(); }
+  void end_span(std::shared_ptr<driver::Stamp> begin, const Timeline::Work& work);
+
   Event mark();
   void wait_for(const Event& event) { queue_->wait_for(event); }
   void synchronize();
@@ -116,6 +130,11 @@ class Stream {
     Event event;
     std::vector<std::shared_ptr<const void>> retained;
   };
+  struct OpenSpan {
+    Timeline::Work work;
+    std::shared_ptr<driver::Stamp> begin;
+    std::shared_ptr<driver::Stamp> end;
+  };
   struct BytesMoved {
     int64_t uploaded = 0;
     int64_t downloaded = 0;
@@ -123,6 +142,9 @@ class Stream {
     int64_t between_peers = 0;
     int64_t filled = 0;
   };
+
+  template <class Queue>
+  void transfer(std::string_view kind, int64_t& counter, int64_t bytes, const Queue& queue);
 
   Device& device_;
   std::string name_;
@@ -133,6 +155,7 @@ class Stream {
   std::shared_ptr<int> event_token_ = std::make_shared<int>();  ///< Each event that someone holds has a copy.
   int64_t events_ = 0;
   BytesMoved moved_;
+  std::vector<OpenSpan> open_spans_;
 };
 
 }  // namespace tjit

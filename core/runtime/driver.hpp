@@ -63,6 +63,14 @@ class Event {
   virtual void wait() = 0;
 };
 
+/// The moment at which a queue reached some point, by its device's clock.
+class Stamp {
+ public:
+  virtual ~Stamp() = default;
+  /// Both are from one device, and their queues have been awaited since.
+  virtual double milliseconds_since(const Stamp& earlier) const = 0;
+};
+
 /// A plan's modules, loaded on one device.
 class Code {
  public:
@@ -94,6 +102,7 @@ class Queue {
   virtual std::shared_ptr<Event> mark() = 0;
   /// Later work waits for an event from any queue of the same driver. The host does not.
   virtual void wait_for(const std::shared_ptr<Event>& event) = 0;
+  virtual std::shared_ptr<Stamp> stamp() = 0;
   virtual bool is_idle() = 0;
   virtual void synchronize() = 0;
 };

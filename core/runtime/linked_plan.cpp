@@ -68,11 +68,11 @@ int skipped_count_of(const plan::Procedure& gated) { return gated.gate.value().a
 LinkedPlan::LinkedPlan(plan::Plan plan, std::deque<Device>& devices, const LinkOptions& options, const Loader& load)
     : plan_(arranged(std::move(plan), options.streams)),
       options_(options),
-      layout_(choose_layout(plan_, devices.front(), options)) {
+      layout_(choose_layout(plan_, devices.front(), options)),
+      timeline_(devices.front().timeline()) {
   const std::vector<bool> movable = movable_buffers(plan_, options.chunked);
-  for (const plan::Procedure& routine : plan_.routines) timetables_.emplace_back(plan_, routine, movable);
-  timetables_.emplace_back(plan_, plan_.setup, movable);
   plan::for_each_procedure(plan_, [&](const plan::Procedure& procedure) {
+    timetables_.emplace_back(plan_, procedure, movable);
     for (const plan::Procedure::Check& check : procedure.checks) checks_.push_back(&check);
   });
   for (int routine = 0; routine < std::ssize(plan_.routines); ++routine) {
@@ -172,7 +172,7 @@ void LinkedPlan::load_state(const Loader& load) {
 void LinkedPlan::run_setup() {
   // Unless it varies, one replica on each device runs it and the others copy the state that it made.
   const size_t runners = layout_.setup_varies ? replicas_.size() : roots_.size();
-  queue(timetables_.back(), plan_.setup, static_cast<int>(runners));
+  queue(0, static_cast<int>(runners));
   wait();
   for (size_t index = runners; index < replicas_.size(); ++index) {
     Replica& replica = replicas_[index];
@@ -192,40 +192,52 @@ Stream& LinkedPlan::add_stream(Device& device, std::string name, const driver::Q
   return further_streams_.emplace_back(device, std::move(name), options);
 }
 
-void LinkedPlan::queue(const Timetable& timetable, const plan::Procedure& procedure, int replicas,
-                       const std::function<void(int)>& after_segment) {
+const Timetable& LinkedPlan::timetable_by_launch(const plan::Procedure& procedure) {
+  if (!timetables_by_launch_.contains(&procedure))
+    timetables_by_launch_.try_emplace(&procedure, plan_, procedure, movable_buffers(plan_, options_.chunked), true);
+  return timetables_by_launch_.at(&procedure);
+}
+
+void LinkedPlan::show_watcher(int procedure, int done, int replicas) {
+  if (!options_.watcher) return;
+  synchronize();
+  for (int index = 0; index < replicas; ++index) options_.watcher(replicas_[index], procedure, done);
+}
+
+void LinkedPlan::queue(int number, int replicas) {
+  const plan::Procedure& procedure = number == 0 ? plan_.setup : plan_.routines[number - 1];
+  const bool is_timed = timeline_ != nullptr && timeline_->times_next_step(procedure);
+  const Timetable& timetable = is_timed || options_.watcher ? timetable_by_launch(procedure) : timetables_[number];
   const auto for_each_replica = [&](auto action) {
     for (int index = replicas - 1; index >= 0; --index) action(replicas_[index]);
   };
   for_each_replica([&](Replica& replica) { replica.begin_step(timetable); });
+  show_watcher(number, 0, replicas);
   for (int index = 0; index < std::ssize(timetable.segments); ++index) {
     const Timetable::Segment& segment = timetable.segments[index];
+    const auto queue_timed = [&](Replica& replica, auto work) {
+      if (!is_timed) return work();
+      Stream& stream = replica.stream(segment.stream);
+      std::shared_ptr<driver::Stamp> begin = stream.begin_span();
+      work();
+      stream.end_span(std::move(begin), {&procedure, index});
+    };
     for_each_replica([&](Replica& replica) {
       replica.enter(segment);
-      replica.replay(timetable, index);
+      if (segment.all_reduce == nullptr) queue_timed(replica, [&] { replica.replay(timetable, index); });
     });
-    if (segment.all_reduce != nullptr) merge_buffer_->all_reduce(*segment.all_reduce, replicas_);
+    if (segment.all_reduce != nullptr)
+      queue_timed(replicas_.front(), [&] { merge_buffer_->all_reduce(*segment.all_reduce, replicas_); });
     for_each_replica([&](Replica& replica) { replica.leave(timetable, index); });
-    if (after_segment) after_segment(index);
+    show_watcher(number, index + 1, replicas);
   }
   for_each_replica([&](Replica& replica) { replica.end_step(timetable, procedure); });
 }
 
-void LinkedPlan::step(int routine) { queue(timetables_[routine], plan_.routines[routine], options_.replicas); }
-
-void LinkedPlan::step_by_launch(int routine, const std::function<void(int launch)>& after_launch) {
-  const plan::Procedure& procedure = plan_.routines[routine];
-  if (!timetables_by_launch_.contains(routine)) {
-    timetables_by_launch_.try_emplace(routine, plan_, procedure, movable_buffers(plan_, options_.chunked), true);
-  }
-  queue(timetables_by_launch_.at(routine), procedure, options_.replicas, [&](int launch) {
-    synchronize();
-    after_launch(launch);
-  });
-}
+void LinkedPlan::step(int routine) { queue(routine + 1, options_.replicas); }
 
 bool LinkedPlan::has_gate(int routine) const {
-  return gated_timetables_.contains(routine) && environment_variable("TJIT_GATE") != "0";
+  return gated_timetables_.contains(routine) && !is_watched() && environment_variable("TJIT_GATE") != "0";
 }
 
 void LinkedPlan::step_unless_ended(int routine) {

@@ -12,6 +12,10 @@
 
 namespace tjit {
 
+/// Is shown an idle replica before a procedure's first launch and after each, with the number that are `done`.
+/// The set-up is procedure 0, and the routines follow.
+using Watcher = std::function<void(Replica& replica, int procedure, int done)>;
+
 struct LinkOptions {
   int replicas = 1;  ///< In this process. They take turns among the devices.
   int streams = 1;   ///< For each replica.
@@ -22,6 +26,7 @@ struct LinkOptions {
   bool managed = false;
   /// For tests: fresh memory holds NaN, and each buffer lies between guard bytes that `wait` checks.
   bool guarded = false;
+  Watcher watcher;
 };
 
 /// A plan with its code loaded, its buffers allocated and its set-up done: routines that are ready to run.
@@ -43,8 +48,8 @@ class LinkedPlan {
 
   /// Queues one step on every replica. It allocates nothing on a device.
   void step(int routine);
-  /// The same step, but it waits for each launch and then tells `after_launch` its number.
-  void step_by_launch(int routine, const std::function<void(int launch)>& after_launch);
+  /// Whether a watcher or a timeline wants to see each step.
+  bool is_watched() const { return options_.watcher || (timeline_ != nullptr && timeline_->is_on()); }
   /// Whether the device can itself tell that the routine's `until` has ended it.
   bool has_gate(int routine) const;
   /// Queues a step that the device skips if `until` was true in the step before. Call `take_back_skipped_steps` before
@@ -72,16 +77,19 @@ class LinkedPlan {
   void load_shared(const Loader& load);
   void load_state(const Loader& load);
   void run_setup();
-  void queue(const Timetable& timetable, const plan::Procedure& procedure, int replicas,
-             const std::function<void(int)>& after_segment = {});
+  /// One step of the set-up, which is procedure 0, or of a routine, on the first `replicas` replicas.
+  void queue(int number, int replicas);
+  const Timetable& timetable_by_launch(const plan::Procedure& procedure);
+  void show_watcher(int procedure, int done, int replicas);
   /// The first replica on a device, which comes early because replicas take turns.
   Replica& first_on(size_t root) { return replicas_[root]; }
 
   plan::Plan plan_;
   LinkOptions options_;
   Layout layout_;
-  std::deque<Timetable> timetables_;  ///< The routines', then the set-up's.
-  std::map<int, Timetable> timetables_by_launch_;
+  Timeline* timeline_;
+  std::deque<Timetable> timetables_;  ///< The set-up's, then the routines'.
+  std::map<const plan::Procedure*, Timetable> timetables_by_launch_;
   std::map<int, Timetable> gated_timetables_;
   const plan::Procedure* maybe_skipped_ = nullptr;
   std::vector<const plan::Procedure::Check*> checks_;

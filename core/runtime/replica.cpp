@@ -7,8 +7,8 @@
 namespace tjit {
 namespace {
 
-/// Buffers move with a period of two steps, so two recordings serve a routine.
-constexpr size_t kRecordingsPerRoutine = 2;
+/// Buffers move with a period of two steps, so two recordings serve a routine, and two more its timed steps.
+constexpr size_t kRecordingsPerRoutine = 4;
 
 bool is_empty(const plan::Plan& plan, const plan::Launch& launch) {
   if (const auto* call = std::get_if<plan::KernelCall>(&launch.call)) return plan.kernels[call->kernel].items == 0;

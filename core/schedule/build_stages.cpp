@@ -152,8 +152,8 @@ class StageBuilder {
     return options_.fuses && suits_matmul_library(graph_, node, options_.target);
   }
 
-  Stage& add_stage(const Shape& shape, int origin) {
-    auto& stage = std::get<Stage>(reversed_steps_.emplace_back(Stage{.origins = {origin}}));
+  Stage& add_stage(const Shape& shape, NodeId id) {
+    auto& stage = std::get<Stage>(reversed_steps_.emplace_back(Stage{.nodes = {id}}));
     for (const int64_t extent : shape) stage.axes.push_back({extent});
     stage.parallel = stage.rank();
     return stage;
@@ -161,8 +161,8 @@ class StageBuilder {
 
   /// A stage whose serial axes are those of `shape` that are not `independent`. Gives each axis's variable too.
   std::pair<Stage&, Indices> add_serial_stage(Stage::Kind kind, const Shape& shape,
-                                              const std::vector<bool>& independent, int origin) {
-    Stage& stage = add_stage(shape, origin);
+                                              const std::vector<bool>& independent, NodeId id) {
+    Stage& stage = add_stage(shape, id);
     stage.kind = kind;
     stage.parallel = static_cast<int>(std::ranges::count(independent, true));
     Indices variables;
@@ -189,7 +189,7 @@ class StageBuilder {
 
   /// A stage that puts a node in a tensor, moved by `start` along `axis`.
   void copy_into(TensorId tensor, NodeId id, int axis = 0, int64_t start = 0) {
-    Stage& stage = add_stage(graph_.shape(id), graph_[id].origin);
+    Stage& stage = add_stage(graph_.shape(id), id);
     Indices indices = stage.variables();
     if (start != 0) indices[axis] = indices[axis] + start;
     stage.stores.push_back({tensor, indices, request(id, stage, stage.variables(), false)});
@@ -213,14 +213,14 @@ class StageBuilder {
     }
     if (nodes_[id].is_given) return;
     if (node.is<op::Concat>()) return store_concat(node, tensor);
-    if (node.is<op::Scan>()) return store_scan(node, tensor);
-    if (node.is<op::Scatter>()) return store_scatter(node, tensor);
-    if (is_library_product(node)) return store_library_product(node, tensor);
+    if (node.is<op::Scan>()) return store_scan(id, tensor);
+    if (node.is<op::Scatter>()) return store_scatter(id, tensor);
+    if (is_library_product(node)) return store_library_product(id, tensor);
     if (node.is<op::Sort>() || node.is<op::AllReduce>()) {
-      reversed_steps_.emplace_back(Call{node.op, {{home_of(node.operands[0])}}, tensor, 0, node.origin});
+      reversed_steps_.emplace_back(Call{node.op, {{home_of(node.operands[0])}}, tensor, 0, id});
       return;
     }
-    Stage& stage = add_stage(node.type.shape, node.origin);
+    Stage& stage = add_stage(node.type.shape, id);
     stage.stores.push_back({tensor, stage.variables(), append(stage, {})});
     compute(id, {&stage, 0, stage.variables(), false});
   }
@@ -243,24 +243,26 @@ class StageBuilder {
     }
   }
 
-  void store_scan(const Node& node, TensorId tensor) {
+  void store_scan(NodeId id, TensorId tensor) {
+    const Node& node = graph_[id];
     const auto [reduction, axis, piece] = *node.as<op::Scan>();
     const int64_t extent = node.type.shape[axis];
-    if (piece == 0) return store_scan_pieces(node, tensor, 0, 1, extent);
+    if (piece == 0) return store_scan_pieces(id, tensor, 0, 1, extent);
     tensors_[tensor].is_patched = true;
-    if (extent % piece != 0) store_scan_pieces(node, tensor, extent / piece, 1, extent % piece);
-    store_scan_pieces(node, tensor, 0, extent / piece, piece);
+    if (extent % piece != 0) store_scan_pieces(id, tensor, extent / piece, 1, extent % piece);
+    store_scan_pieces(id, tensor, 0, extent / piece, piece);
   }
 
-  void store_scan_pieces(const Node& node, TensorId tensor, int64_t first, int64_t count, int64_t length) {
+  void store_scan_pieces(NodeId id, TensorId tensor, int64_t first, int64_t count, int64_t length) {
     constexpr int64_t kLongestInF32 = 256;
+    const Node& node = graph_[id];
     const auto [reduction, axis, piece] = *node.as<op::Scan>();
     Shape shape = node.type.shape;
     shape[axis] = count;
     shape.push_back(length);
     std::vector<bool> independent(shape.size(), true);
     independent.back() = false;
-    auto [stage, of_piece] = add_serial_stage(Stage::Kind::Scan, shape, independent, node.origin);
+    auto [stage, of_piece] = add_serial_stage(Stage::Kind::Scan, shape, independent, id);
     of_piece[axis] = of_piece[axis] + first;
     Indices indices(of_piece.begin(), of_piece.end() - 1);
     indices[axis] = of_piece[axis] * piece + of_piece.back();
@@ -268,8 +270,8 @@ class StageBuilder {
 
     const DType dtype = node.type.dtype;
     const DType carried = dtype == DType::F32 && node.type.shape[axis] > kLongestInF32 ? DType::F64 : dtype;
-    const auto widened = [&, &own = stage](NodeId id, const Indices& at, bool is_in_loop) {
-      return append(own, map_value(ScalarOp::Cast, carried, {request(id, own, at, is_in_loop)}));
+    const auto widened = [&, &own = stage](NodeId operand, const Indices& at, bool is_in_loop) {
+      return append(own, map_value(ScalarOp::Cast, carried, {request(operand, own, at, is_in_loop)}));
     };
     const ValueId term = widened(node.operands[0], indices, true);
     ValueId running =
@@ -281,12 +283,13 @@ class StageBuilder {
     stage.stores.push_back({tensor, indices, append(stage, map_value(ScalarOp::Cast, dtype, {running}))});
   }
 
-  void store_scatter(const Node& node, TensorId tensor) {
+  void store_scatter(NodeId id, TensorId tensor) {
+    const Node& node = graph_[id];
     tensors_[tensor].is_patched = true;
     const auto& [indices, adds, is_partitioned] = *node.as<op::Scatter>();
     const NodeId updates = node.operands[1];
     const auto [stage, variables] =
-        add_serial_stage(Stage::Kind::Scatter, graph_.shape(updates), independent_axes(graph_, node), node.origin);
+        add_serial_stage(Stage::Kind::Scatter, graph_.shape(updates), independent_axes(graph_, node), id);
     const Request whole{&stage, 0, variables, true};
     Store store{tensor, {}, request(updates, stage, variables, true), adds};
     for (const Index& index : indices) store.indices.push_back(resolve(index, node, 2, whole, false));
@@ -299,8 +302,9 @@ class StageBuilder {
     }
   }
 
-  void store_library_product(const Node& node, TensorId tensor) {
-    Call call{node.op, {}, tensor, graph_.shape(node.operands[0]).back(), node.origin};
+  void store_library_product(NodeId product, TensorId tensor) {
+    const Node& node = graph_[product];
+    Call call{node.op, {}, tensor, graph_.shape(node.operands[0]).back(), product};
     const auto is_widened = [&](NodeId id) { return !nodes_[id].is_given && is_free_cast(graph_, graph_[id]); };
     const auto narrow_dtype = [&](NodeId id) { return graph_.dtype(graph_[id].operands[0]); };
     const bool reads_halves = std::ranges::all_of(node.operands, is_widened) &&
@@ -363,7 +367,7 @@ class StageBuilder {
     }
     stage.values[at.value] = std::move(value);
     const bool is_work = node.is<op::Map>() || is_labelled(node);
-    if (is_work && std::ranges::count(stage.origins, node.origin) == 0) stage.origins.push_back(node.origin);
+    if (is_work && std::ranges::count(stage.nodes, id) == 0) stage.nodes.push_back(id);
   }
 
   Value compute_view(const Node& node, const Request& at) {

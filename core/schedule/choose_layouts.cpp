@@ -72,6 +72,8 @@ class LayoutChooser {
     const bool is_free =
         tensor.buffer < 0 && !tensor.is_patched && !tensor.is_pinned && !read_by_calls_.contains(store.tensor);
     if (!is_free || dimension + 1 >= tensor.type.rank() || tensor.type.rank() < 3) return false;
+    tensor.layout = axis_variables(tensor.type.shape);
+    move_to_end(tensor.layout, dimension);
     move_to_end(tensor.type.shape, dimension);
     move_to_end(store.indices, dimension);
     turned_[store.tensor] = dimension;

@@ -140,6 +140,13 @@ class Fuser {
 
   bool is_patch(const Stage& stage) const { return tensors_[stage.stores[0].tensor].is_patched; }
 
+  /// Keeps the first reason, which is about its reader, and gives false.
+  bool refuse(const Kernel& alone, std::string_view why) const {
+    std::string_view& known = tensors_[alone.stages[0].stores[0].tensor].why_apart;
+    if (known.empty()) known = why;
+    return false;
+  }
+
   /// The kernel at a position, if it could take one more stage.
   Kernel* with_room(int position, const Stage& stage) {
     auto* kernel = std::get_if<Kernel>(&reversed_[position]);
@@ -173,7 +180,7 @@ class Fuser {
 
   bool join_reader(Readers readers, const Kernel& alone) {
     Kernel* kernel = with_room(readers.first, alone.stages[0]);
-    if (kernel == nullptr) return false;
+    if (kernel == nullptr) return refuse(alone, "the launch that reads it can take no further stage");
     Tensor& tensor = tensors_[alone.stages[0].stores[0].tensor];
     tensor.is_local = readers.first == readers.last && tensor.buffer < 0;
     Kernel fused = with_stage(*kernel, alone.stages[0]);
@@ -222,16 +229,19 @@ class Fuser {
     set_least_tiles(fused);
     const bool keeps_axes = fused.grid.size() == kernel.grid.size() && fused.grid.size() == alone.grid.size();
     // A launch costs a CPU next to nothing, and separate kernels can be shared.
-    if (fused.grid.empty() && !keeps_axes && !target_.is_simt()) return false;
+    if (fused.grid.empty() && !keeps_axes && !target_.is_simt())
+      return refuse(alone, "it cannot be cut into the tiles of the kernel that reads it");
 
     const double wanted = target_.is_simt() ? 128 : std::max(16.0, items_to_share(fused));
     const double enough = std::min(
         {wanted, work_of(fused) / kWorkOfAnItem, static_cast<double>(std::max(kernel.items(), alone.items()))});
-    if (static_cast<double>(fused.items()) < enough) return false;
+    if (static_cast<double>(fused.items()) < enough)
+      return refuse(alone, "one kernel for it and its reader would have too few tiles to share out");
 
     // Past a CPU's cache, scratch memory is still no slower than a stored tensor. A GPU has a hard limit.
     const int64_t local = local_bytes(fused, tensors_);
-    if (local > (target_.is_simt() ? target_.cache_bytes * 3 / 4 : target_.cache_bytes * 4)) return false;
+    if (local > (target_.is_simt() ? target_.cache_bytes * 3 / 4 : target_.cache_bytes * 4))
+      return refuse(alone, "its reader's tiles need more of it than scratch memory holds");
     // Larger tiles spread a reread over more work, which repays if it saves storing as much.
     constexpr double kGrowth = 32;
     const Stage& stage = fused.stages[0];
@@ -241,7 +251,8 @@ class Fuser {
                         : 0;
     const double affordable = std::max(0.6 * static_cast<double>(target_.cache_bytes),
                                        reread_bytes(kernel) + kGrowth * static_cast<double>(saved));
-    if (std::ranges::any_of(fused.stages, has_untiled_reuse) && reread_bytes(fused) > affordable) return false;
+    if (std::ranges::any_of(fused.stages, has_untiled_reuse) && reread_bytes(fused) > affordable)
+      return refuse(alone, "within its reader's kernel, each tile would reread a large operand");
     kernel = std::move(fused);
     return true;
   }

@@ -49,7 +49,7 @@ void append(Stage& first, const Stage& second) {
     return store != nullptr ? std::optional(store->value) : std::nullopt;
   };
   StageCopier(second, first, first.variables(), forward).copy_stores();
-  first.origins.insert(first.origins.end(), second.origins.begin(), second.origins.end());
+  first.nodes.insert(first.nodes.end(), second.nodes.begin(), second.nodes.end());
 }
 
 }  // namespace

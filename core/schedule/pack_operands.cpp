@@ -42,7 +42,7 @@ class Packing {
 
   /// The stage that fills tensor `packed`: a map over the axes that the load varies along.
   Stage filler(TensorId packed, bool follows_tiles) const {
-    Stage stage{.origins = reader_.origins};
+    Stage stage{.nodes = reader_.nodes};
     Indices values(reader_.rank());
     const auto add_axis = [&](int axis) {
       if (!holds(access_.varies, axis)) return;

@@ -78,7 +78,7 @@ void StageCopier::copy_stores() {
 }
 
 Stage with_axes(const Stage& stage, std::vector<Axis> axes, int parallel, const Indices& values) {
-  Stage result{stage.kind, std::move(axes), parallel, stage.lane_axis, stage.lanes, {}, {}, stage.origins};
+  Stage result{stage.kind, std::move(axes), parallel, stage.lane_axis, stage.lanes, {}, {}, stage.nodes};
   StageCopier(stage, result, values).copy_stores();
   return result;
 }

@@ -31,6 +31,9 @@ struct Tensor {
   bool is_prepared = false;  ///< A fixed tensor in another layout, filled before the first step.
   bool is_patched = false;   ///< Written by several stages in turn.
   bool is_pinned = false;    ///< Its layout, and the order of the sums that fill it, must be the same in every job.
+  /// Where element (i0, i1, ...) of its node lies. Empty, unless a pass has moved its elements.
+  Indices layout;
+  std::string_view why_apart;  ///< Why the stage that fills it did not join the kernel that reads it.
 
   /// A local tensor lives one tile at a time in a kernel's scratch memory, where this part of it is held.
   bool is_local = false;
@@ -110,7 +113,7 @@ struct Stage {
   int lanes = 1;  ///< On a GPU, more than one only along a serial axis.
   std::vector<Value> values;
   std::vector<Store> stores;
-  std::vector<int> origins;
+  std::vector<NodeId> nodes;         ///< Those of the graph that it stores or does the arithmetic of.
   std::vector<Prefetch> prefetches;  ///< Made in the innermost loop.
 
   int rank() const { return static_cast<int>(axes.size()); }
@@ -168,7 +171,7 @@ struct Call {
   std::vector<Operand> operands;
   TensorId result = -1;
   int64_t inner = 0;  ///< The length of a product's sums.
-  int origin = 0;
+  NodeId node = 0;
 };
 
 using Step = std::variant<Kernel, Call>;

@@ -85,6 +85,18 @@ int utf8_length(std::string_view text) {
   return overlong || reserved ? 0 : static_cast<int>(length);
 }
 
+std::string printable(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const int length = utf8_length(text);
+    const auto byte = static_cast<unsigned char>(text[0]);
+    const bool is_plain = length > 0 && byte >= ' ' && byte != 0x7f && byte != '\\';
+    result += is_plain ? std::string(text.substr(0, length)) : fmt::format("\\x{:02x}", byte);
+    text.remove_prefix(std::max(length, 1));
+  }
+  return result;
+}
+
 std::string_view trim(std::string_view text) {
   constexpr std::string_view kSpaces = " \t\r\n";
   const size_t first = text.find_first_not_of(kSpaces);

@@ -18,6 +18,8 @@ std::string listing(const std::vector<std::string>& names);
 
 /// The number of bytes in the UTF-8 character that `text` starts with, or 0 if it starts with none.
 int utf8_length(std::string_view text);
+/// The text, with `\xNN` for each control character, backslash and byte that is not UTF-8.
+std::string printable(std::string_view text);
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
 /// The parts between separators, without the empty ones.

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
@@ -40,6 +41,12 @@ Scalar HostTensor::at(int64_t position) const {
 void HostTensor::set(int64_t position, Scalar value) {
   const uint64_t bits = value.cast(type_.dtype).bits;
   std::memcpy(mutable_data() + position * bytes_of(type_.dtype), &bits, bytes_of(type_.dtype));
+}
+
+HostTensor copy_of(const HostTensor& tensor) {
+  HostTensor copy(tensor.type());
+  std::copy_n(tensor.data(), tensor.type().bytes(), copy.mutable_data());
+  return copy;
 }
 
 }  // namespace tjit

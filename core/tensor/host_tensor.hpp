@@ -30,4 +30,7 @@ class HostTensor {
   std::shared_ptr<std::byte> data_;
 };
 
+/// With bytes of its own.
+HostTensor copy_of(const HostTensor& tensor);
+
 }  // namespace tjit

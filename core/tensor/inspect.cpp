@@ -129,19 +129,13 @@ class Summary {
   std::string text_;
 };
 
-/// By how much two elements differ beyond the tolerance; not positive if they agree.
-long double excess(const Scalar& actual, const Scalar& expected, Tolerance tolerance) {
+/// By how much two elements differ beyond what is allowed; not positive if they agree.
+long double excess(const Scalar& actual, const Scalar& expected, double allowed) {
   const long double a = exact_value(actual);
   const long double b = exact_value(expected);
-  if (a == b || (std::isnan(a) && std::isnan(b))) return 0;
+  if (a == b || (std::isnan(a) && std::isnan(b)) || std::isinf(allowed)) return 0;
   if (!std::isfinite(a) || !std::isfinite(b)) return std::numeric_limits<long double>::infinity();
-  return std::abs(a - b) - (tolerance.absolute + tolerance.relative * std::abs(b));
-}
-
-Shape index_of(int64_t position, const Shape& shape) {
-  Shape index(shape.size());
-  for (size_t axis = shape.size(); axis-- > 0; position /= shape[axis]) index[axis] = position % shape[axis];
-  return index;
+  return std::abs(a - b) - allowed;
 }
 
 }  // namespace
@@ -170,30 +164,51 @@ Tolerance default_tolerance(DType dtype) {
   }
 }
 
+double Tolerance::at(double expected) const {
+  return std::isfinite(expected) ? absolute + relative * std::abs(expected) : 0;
+}
+
+Shape index_of(int64_t position, const Shape& shape) {
+  Shape index(shape.size());
+  for (size_t axis = shape.size(); axis-- > 0; position /= shape[axis]) index[axis] = position % shape[axis];
+  return index;
+}
+
+std::optional<Difference> find_difference(const HostTensor& actual, const HostTensor& expected,
+                                          const std::function<double(int64_t)>& allowed) {
+  const TensorType& type = actual.type();
+  if (type == expected.type() && std::memcmp(actual.data(), expected.data(), type.bytes()) == 0) return std::nullopt;
+  const int64_t size = type.size();
+  Difference difference;
+  long double worst_excess = 0;
+  for (int64_t i = 0; i < size; ++i) {
+    const long double over = excess(actual.at(i), expected.at(i), allowed(i));
+    difference.count += over > 0 ? 1 : 0;
+    if (over > worst_excess) {
+      worst_excess = over;
+      difference.worst = i;
+    }
+  }
+  return difference.count > 0 ? std::optional(difference) : std::nullopt;
+}
+
+std::string worst_element(const HostTensor& actual, const HostTensor& expected, int64_t position) {
+  return fmt::format("the worst, at {}, is {} where {} was expected",
+                     to_string(index_of(position, actual.type().shape)), to_string(actual.at(position)),
+                     to_string(expected.at(position)));
+}
+
 std::optional<std::string> difference_between(const HostTensor& actual, const HostTensor& expected,
                                               Tolerance tolerance) {
   const TensorType& type = actual.type();
   if (type.shape != expected.type().shape) {
     return fmt::format("it is {}, and {} was expected", to_string(type), to_string(expected.type()));
   }
-  if (type == expected.type() && std::memcmp(actual.data(), expected.data(), type.bytes()) == 0) return std::nullopt;
-  const int64_t size = type.size();
-  int64_t count = 0;
-  int64_t worst = 0;
-  long double worst_excess = 0;
-  for (int64_t i = 0; i < size; ++i) {
-    const long double over = excess(actual.at(i), expected.at(i), tolerance);
-    count += over > 0 ? 1 : 0;
-    if (over > worst_excess) {
-      worst_excess = over;
-      worst = i;
-    }
-  }
-  if (count == 0) return std::nullopt;
-  return fmt::format(
-      "{} of {} elements differ by more than rtol={} and atol={}; the worst, at {}, is {} where {} was expected", count,
-      size, tolerance.relative, tolerance.absolute, to_string(index_of(worst, type.shape)), to_string(actual.at(worst)),
-      to_string(expected.at(worst)));
+  const auto difference =
+      find_difference(actual, expected, [&](int64_t i) { return tolerance.at(expected.at(i).as_double()); });
+  if (!difference) return std::nullopt;
+  return fmt::format("{} of {} elements differ by more than rtol={} and atol={}; {}", difference->count, type.size(),
+                     tolerance.relative, tolerance.absolute, worst_element(actual, expected, difference->worst));
 }
 
 }  // namespace tjit

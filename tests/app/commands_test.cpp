@@ -1,6 +1,4 @@
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 
 #include "tests/app/user.hpp"
 
@@ -108,29 +106,6 @@ TEST_CASE_METHOD(Doubling, "check and devices print in three formats") {
   CHECK_THAT(succeeds("tjit devices"), ContainsSubstring("sync\n  device 0: CPU"));
   CHECK_THAT(succeeds("tjit devices --format=sexp"), ContainsSubstring("(max_group_threads 1)"));
   CHECK(numbers_after("free_bytes", succeeds("tjit devices --json")).at(0) > 0);
-}
-
-TEST_CASE_METHOD(User, "a profile traces each kernel's time to its nodes") {
-  write("g.toml",
-        "[inputs]\nx = 'f32[50, 50]'\n[nodes]\nrunning = 'cumsum(x, axis=0)'\n[outputs]\ny = 'running.T @ x'\n");
-  const std::string bench =
-      "tjit bench g.toml --random --runs 3 --profile --backend " + GENERATE(from_range(backends()));
-  CHECK_THAT(succeeds(bench), ContainsSubstring("GB/s") && ContainsSubstring("running"));
-  const std::string json = succeeds(bench + " --json");
-  const Values shares = numbers_after("share", json);
-  CHECK(std::ssize(shares) == numbers_after("kernels", json).at(0));
-  CHECK(std::abs(std::accumulate(shares.begin(), shares.end(), 0.0) - 1) < 1e-9);
-}
-
-TEST_CASE_METHOD(User, "verify accepts rounding, and finds kernels that do nothing") {
-  write("g.toml", "[inputs]\nx = 'f32[40, 300]'\n[outputs]\ny = 'x @ x.T'\nz = 'x * 3'\n");
-  CHECK_THAT(succeeds("tjit verify g.toml --random --backend sync,omp"),
-             ContainsSubstring("omp: y: f32[40, 40] agrees"));
-  write("idle-cc",
-        R"(for word; do case $word in *.c) sed -i 's/scratch) {$/& return;/' "$word";; esac; done; cc "$@")");
-  const Reply planted = shell("CC='sh idle-cc' tjit verify g.toml --random --backend sync --output z");
-  CHECK(planted.status == 1);
-  CHECK_THAT(planted.out, ContainsSubstring("z: f32[40, 300] differs"));
 }
 
 TEST_CASE_METHOD(Doubling, "OMP_PROC_BIND does not confine tjit to one core") {

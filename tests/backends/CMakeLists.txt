@@ -1,5 +1,4 @@
 tjit_test(backends tjit_cpu tjit_cuda tjit_frontend tjit_reference)
-set_source_files_properties(slack.cpp PROPERTIES COMPILE_OPTIONS -O1)
 use_standin(backends)
 if(STANDIN_DIR)
   target_compile_definitions(test_backends PRIVATE TJIT_HAS_CUDA)

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/pipeline/execute.hpp"
-#include "tests/backends/slack.hpp"
+#include "core/reference/slack.hpp"
 
 namespace tjit {
 

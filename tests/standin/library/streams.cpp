@@ -1,5 +1,6 @@
 // Streams, events and capture. Work waits in its stream until the host, or other work that is running, needs it done.
 
+#include <chrono>
 #include <deque>
 #include <vector>
 
@@ -68,6 +69,8 @@ struct Event : Object {
   std::shared_ptr<Stream> stream;
   size_t position = 0;
   CapturePoint captured;
+  bool is_timed = false;
+  std::optional<std::chrono::steady_clock::time_point> time;
 
   /// The real driver counts an event that was never recorded as done, which hides a missing record.
   Stream& recorded_stream() const {
@@ -151,8 +154,12 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent handle, unsigned int /*flags
   });
 }
 
-CUresult cuEventCreate(CUevent* event, unsigned int /*flags*/) {
-  return serve([&] { *event = events.add(std::make_shared<Event>()); });
+CUresult cuEventCreate(CUevent* event, unsigned int flags) {
+  return serve([&] {
+    const auto created = std::make_shared<Event>();
+    created->is_timed = (flags & CU_EVENT_DISABLE_TIMING) == 0;
+    *event = events.add(created);
+  });
 }
 
 CUresult cuEventDestroy(CUevent event) {
@@ -163,8 +170,21 @@ CUresult cuEventRecord(CUevent handle, CUstream stream) {
   return serve([&] {
     const auto event = events.in_context(handle);
     event->stream = streams.in_context(stream);
+    if (event->is_timed) enqueue(stream, [event](CUstream) { event->time = std::chrono::steady_clock::now(); });
     event->position = event->stream->end();
     event->captured = event->stream->capturing;
+  });
+}
+
+CUresult cuEventElapsedTime(float* milliseconds, CUevent first, CUevent last) {
+  return serve([&] {
+    const auto time_of = [](CUevent handle) {
+      const auto event = events.in_context(handle);
+      require(event->is_timed, "the event keeps no time", CUDA_ERROR_INVALID_HANDLE);
+      require(event->time.has_value(), "the event has not been reached", CUDA_ERROR_NOT_READY);
+      return event->time.value();
+    };
+    *milliseconds = std::chrono::duration<float, std::milli>(time_of(last) - time_of(first)).count();
   });
 }
 

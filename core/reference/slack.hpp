@@ -24,10 +24,18 @@ struct Expectation {
   static Expectation exactly(const HostTensor& value) { return {value, std::vector<double>(value.type().size())}; }
 };
 
+/// How far a product may round its factors.
+struct ProductFreedom {
+  bool allows_tf32 = false;
+  /// Factors that are computed on the way, as attention's probabilities are, may be rounded to this.
+  DType working_type = DType::F64;
+};
+
 /// Carries the freedoms that the numerics allow through a graph: fused products, regrouped sums, and math functions
-/// that are a few ulp off. No fixed tolerance could do that, because a random graph may magnify a rounding without
+/// that are a few ulp off. No fixed tolerance could do that, because a graph may magnify a rounding without
 /// limit, as floor(sum(x)) does, or may leave no room at all.
 std::vector<Expectation> expect_nodes(const Graph& graph, std::span<const NodeId> roots,
-                                      const std::function<Expectation(int variable)>& read);
+                                      const std::function<Expectation(int variable)>& read,
+                                      const ProductFreedom& freedom = {});
 
 }  // namespace tjit

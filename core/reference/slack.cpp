@@ -1,10 +1,12 @@
-#include "tests/backends/slack.hpp"
+#include "core/reference/slack.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <optional>
 
-#include "core/reference/reference.hpp"
+#include "core/graph/computation.hpp"
+#include "core/reference/primitives.hpp"
 #include "core/support/overloaded.hpp"
 
 namespace tjit {
@@ -112,13 +114,13 @@ double slack_of_element(ScalarOp op, Scalar result, const Point& point, const Pr
 /// Works out one node's slack from its operands'.
 class NodeSlack {
  public:
-  NodeSlack(const Node& node, const HostTensor& value, Operands operands)
-      : node_(node), value_(value), operands_(std::move(operands)) {}
+  NodeSlack(const Node& node, const HostTensor& value, Operands operands, const ProductFreedom& freedom)
+      : node_(node), value_(value), operands_(std::move(operands)), freedom_(freedom) {}
 
   Doubles compute() const {
     return std::visit(Overloaded{
                           [&](const op::Map& map) { return of_map(map.op); },
-                          [&](const op::View&) { return of_move(1); },
+                          [&](const op::View&) { return of_view(); },
                           [&](const op::Concat&) { return of_move(operands_.size()); },
                           [&](const op::Scatter& scatter) { return scatter.adds ? of_sum(2) : of_move(2); },
                           [&](const op::Reduce& reduce) { return of_reduction(reduce.reduction); },
@@ -153,8 +155,7 @@ class NodeSlack {
       parameters.push_back(graph.parameter(static_cast<int>(tensors.size()), tensor.type()));
       tensors.push_back(tensor);
     }
-    const std::array root{graph.add(op, {DType::F64, node_.type.shape}, parameters)};
-    const HostTensor result = evaluate_nodes(graph, root, [&](int variable) { return tensors[variable]; })[0];
+    const HostTensor result = evaluate_primitive(graph, {op, {DType::F64, node_.type.shape}, parameters}, tensors);
     const auto* elements = reinterpret_cast<const double*>(result.data());
     return {elements, elements + result.type().size()};
   }
@@ -173,14 +174,48 @@ class NodeSlack {
     return slack;
   }
 
-  Doubles of_move(size_t moved) const {
-    if (!is_exact_from(moved)) return everywhere(kUnknown);
-    return apply(node_.op, moved, [](double, double slack) { return slack; });
+  Doubles moved_slack(size_t moved) const {
+    const bool has_none = std::ranges::all_of(operands_, [](const Expectation* operand) {
+      return std::ranges::count(operand->slack, 0) == std::ssize(operand->slack);
+    });
+    return has_none ? everywhere(0) : apply(node_.op, moved, [](double, double slack) { return slack; });
+  }
+
+  Doubles of_move(size_t moved) const { return is_exact_from(moved) ? moved_slack(moved) : everywhere(kUnknown); }
+
+  /// An element gathered from a position that is in doubt could be any.
+  Doubles of_view() const {
+    Doubles slack = moved_slack(1);
+    for (const Expectation* positions : std::span(operands_).subspan(1)) {
+      for (size_t i = 0; i < slack.size(); ++i) slack[i] = positions->slack[i] > 0 ? kUnknown : slack[i];
+    }
+    return slack;
+  }
+
+  /// A position is certain if no other element comes within reach of the winner.
+  Doubles of_winner(Reduction reduction) const {
+    const auto& [terms, term_slack] = *operands_[0];
+    const int axis = node_.as<op::Reduce>()->axes[0];
+    const int64_t extent = terms.type().shape[axis];
+    const int64_t stride = strides_of(terms.type().shape)[axis];
+    Doubles slack = everywhere(0);
+    for (int64_t i = 0; i < std::ssize(slack); ++i) {
+      const int64_t first = i / stride * stride * extent + i % stride;
+      const int64_t winner = first + value_.at(i).as_int() * stride;
+      for (int64_t rival = first; rival < first + extent * stride; rival += stride) {
+        const double reach = term_slack[winner] + term_slack[rival];
+        const double lead = terms.at(winner).as_double() - terms.at(rival).as_double();
+        const bool is_close = (reduction == Reduction::ArgMax ? lead : -lead) <= reach;
+        if (reach == kUnknown || (rival != winner && reach > 2 * kEitherSign && is_close)) slack[i] = kUnknown;
+      }
+    }
+    return slack;
   }
 
   Doubles of_reduction(Reduction reduction) const {
+    if (is_positional(reduction)) return of_winner(reduction);
     if (!is_float(node_.type.dtype)) return all_or_nothing();
-    if (reduction == Reduction::Sum) return of_sum(1);
+    if (reduction == Reduction::Sum) return of_sum(operands_.size());
     if (reduction == Reduction::Prod) return of_product();
     const op::Reduce greatest{Reduction::Max, node_.as<op::Reduce>()->axes};
     Doubles slack = apply(greatest, 1, [](double, double own) { return own; });
@@ -202,14 +237,25 @@ class NodeSlack {
     return grain;
   }
 
+  /// What rounding its factors may cost a product, as a share of its terms' magnitudes.
+  double factor_drift() const {
+    constexpr double kTf32Epsilon = 0x1p-10;
+    if (!node_.is<op::Contract>() || node_.type.dtype != DType::F32) return 0;
+    const bool may_narrow = is_half(freedom_.working_type) && !is_exact_from(0);
+    return (freedom_.allows_tf32 ? 2 * kTf32Epsilon : 0) + (may_narrow ? Precision(freedom_.working_type).epsilon : 0);
+  }
+
   Doubles of_sum(size_t terms) const {
     if (!is_float(node_.type.dtype)) return all_or_nothing();
     if (!is_exact_from(terms)) return everywhere(kUnknown);
     const Precision precision(node_.type.dtype);
     const auto finite = [](double value) { return std::isfinite(value) ? std::abs(value) : 0; };
     const Doubles magnitude = apply(node_.op, terms, [&](double value, double) { return finite(value); });
-    const Doubles widened = apply(node_.op, terms, [&](double value, double slack) { return finite(value) + slack; });
     const bool has_exact_terms = is_exact_from(0);
+    const Doubles widened =
+        has_exact_terms ? magnitude
+                        : apply(node_.op, terms, [&](double value, double slack) { return finite(value) + slack; });
+    const double narrowing = factor_drift();
     double grain = 1;
     for (size_t term = 0; term < terms; ++term) grain *= grain_of(operands_[term]->value);
 
@@ -220,11 +266,12 @@ class NodeSlack {
       if (!std::isfinite(value)) {
         // An infinity times a factor whose sign is in doubt could be anything.
         if (has_exact_terms || !node_.is<op::Contract>()) slack[i] = 0;
-      } else if (has_exact_terms && grain >= precision.smallest && magnitude[i] * precision.epsilon < grain) {
+      } else if (has_exact_terms && narrowing == 0 && grain >= precision.smallest &&
+                 magnitude[i] * precision.epsilon < grain) {
         slack[i] = value == 0 ? kEitherSign : 0;  // Every partial sum is exact, in whatever order.
       } else {
         const double underflow = precision.smallest * static_cast<double>(operands_[0]->slack.size());
-        slack[i] = widened[i] - magnitude[i] + precision.drift() * widened[i] + underflow;
+        slack[i] = widened[i] - magnitude[i] + (precision.drift() + narrowing) * widened[i] + underflow;
       }
     }
     return slack;
@@ -233,7 +280,8 @@ class NodeSlack {
   Doubles of_product() const {
     const Precision precision(node_.type.dtype);
     const auto product = [&](const std::function<double(double, double)>& measure) {
-      return apply(node_.op, 1, [&](double value, double slack) { return measure(std::abs(value), slack); });
+      return apply(node_.op, operands_.size(),
+                   [&](double value, double slack) { return measure(std::abs(value), slack); });
     };
     const Doubles widened =
         product([&](double size, double slack) { return (size + slack) * (1 + 2 * precision.epsilon); });
@@ -253,30 +301,52 @@ class NodeSlack {
   const Node& node_;
   const HostTensor& value_;
   Operands operands_;
+  const ProductFreedom& freedom_;
 };
+
+Expectation expect_node(const Graph& graph, const Node& node, const Operands& operands, const ProductFreedom& freedom) {
+  std::vector<HostTensor> values;
+  for (const Expectation* operand : operands) values.push_back(operand->value);
+  const HostTensor value = node.is<op::Derivative>() ? values[0] : evaluate_primitive(graph, node, values);
+  return {value, NodeSlack(node, value, operands, freedom).compute()};
+}
+
+Expectation expect_estimated(const Graph& graph, const Node& node, const Operands& operands,
+                             const ProductFreedom& freedom) {
+  const Expectation& estimate = *operands[2];
+  std::optional<Expectation> sum;
+  Expectation result{copy_of(estimate.value), estimate.slack};
+  for (int64_t i = 0; i < std::ssize(result.slack); ++i) {
+    if (std::isfinite(estimate.value.at(i).as_double())) continue;
+    if (!sum) sum = expect_node(graph, node, {operands[0], operands[1]}, freedom);
+    result.value.set(i, sum->value.at(i));
+    result.slack[i] = std::max(result.slack[i], sum->slack[i]);
+  }
+  return result;
+}
 
 }  // namespace
 
 std::vector<Expectation> expect_nodes(const Graph& graph, std::span<const NodeId> roots,
-                                      const std::function<Expectation(int variable)>& read) {
-  const std::vector<bool> is_needed = reachable(graph, roots);
-  std::vector<NodeId> needed;
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    if (is_needed[id]) needed.push_back(id);
-  }
-  const std::vector<HostTensor> values =
-      evaluate_nodes(graph, needed, [&](int variable) { return read(variable).value; });
-
+                                      const std::function<Expectation(int variable)>& read,
+                                      const ProductFreedom& freedom) {
+  std::vector<int> uses = count_uses({graph, {roots.begin(), roots.end()}});
   std::vector<Expectation> all(graph.size());
-  for (size_t i = 0; i < needed.size(); ++i) {
-    const Node& node = graph[needed[i]];
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (uses[id] == 0) continue;
+    const Node& node = graph[id];
+    if (const auto* parameter = node.as<op::Parameter>()) {
+      all[id] = read(parameter->variable);
+      continue;
+    }
     Operands operands;
     for (const NodeId operand : node.operands) operands.push_back(&all[operand]);
-    const auto* parameter = node.as<op::Parameter>();
-    all[needed[i]] = parameter != nullptr ? read(parameter->variable)
-                                          : Expectation{values[i], NodeSlack(node, values[i], operands).compute()};
+    all[id] = has_estimate(node) ? expect_estimated(graph, node, operands, freedom)
+                                 : expect_node(graph, node, operands, freedom);
+    for (const NodeId operand : node.operands) {
+      if (--uses[operand] == 0) all[operand] = {};
+    }
   }
-
   std::vector<Expectation> results;
   for (const NodeId root : roots) results.push_back(all[root]);
   return results;
