@@ -124,6 +124,7 @@ class Device : public driver::Device {
 }  // namespace
 
 Target target_of(int capability) {
+  const bool is_hopper_class = capability / 10 == 9 || capability / 10 == 10;
   return {
       .name = fmt::format("sm_{}", capability),
       .vector_bytes = 16,
@@ -131,7 +132,14 @@ Target target_of(int capability) {
       .max_group_threads = 1024,
       .max_items = INT32_MAX,
       .cache_bytes = 48 << 10,
+      .max_scratch_bytes = (is_hopper_class    ? 227
+                            : capability >= 80 ? 99
+                                               : 64)
+                           << 10,
+      .processors = is_hopper_class ? 132 : 64,
       .has_matmul_library = true,
+      .has_matrix_unit = capability >= 80,
+      .overlaps_launches = capability >= 90,
   };
 }
 

@@ -4,9 +4,10 @@
 
 #include <algorithm>
 
+#include "backends/cuda/ptx.hpp"
 #include "backends/cuda/sort.hpp"
 #include "core/kernel/printer.hpp"
-#include "core/support/error.hpp"
+#include "core/support/knob.hpp"
 
 namespace tjit {
 namespace {
@@ -25,6 +26,18 @@ typedef unsigned short f16;
 typedef float f32;
 typedef double f64;
 typedef bool boolean;
+
+__device__ __forceinline__ void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+#if TRIG == 1
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#if TRIG == 2
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+#endif
+}
 )";
 
 constexpr std::string_view kScratch = "  extern __shared__ __align__(16) char scratch[];\n";
@@ -36,25 +49,6 @@ constexpr const char* kBitcast = R"(template <class To, class From> __device__ _
 }
 )";
 
-constexpr const char* kWiden = R"(__device__ __forceinline__ f32 widen(f16 x) {
-  f32 y;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x));
-  return y;
-}
-)";
-
-constexpr const char* kNarrow = R"(__device__ __forceinline__ f16 narrow(f32 x) {
-  f16 y;
-  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x));
-  return y;
-}
-)";
-
-std::string signature(std::string_view name, int threads, const std::vector<std::string>& parameters) {
-  return fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n", threads, name,
-                     fmt::join(parameters, ", "));
-}
-
 std::string spell_map(const Phrase& phrase, Prelude& prelude) {
   const ScalarOp op = phrase.instruction.op;
   const DType dtype = phrase.instruction.type.dtype;
@@ -64,37 +58,65 @@ std::string spell_map(const Phrase& phrase, Prelude& prelude) {
     return fmt::format("bitcast<{}, {}>({})", scalar_type_name(dtype), scalar_type_name(phrase.operand_types[0].dtype),
                        phrase.operands[0]);
   }
-  if (op == ScalarOp::Cast) {
-    prelude.add(dtype == DType::F16 ? kNarrow : kWiden);
-    return fmt::format("{}({})", dtype == DType::F16 ? "narrow" : "widen", phrase.operands[0]);
-  }
+  if (op == ScalarOp::Cast) return cuda::spell_in_ptx(phrase, prelude);
   return fmt::format("{}{}({})", info(op).name, dtype == DType::F32 ? "f" : "", fmt::join(phrase.operands, ", "));
+}
+
+/// A vector of narrow elements is held as words, or the compiler would load them one by one.
+int lanes_in_word(loop::Type type) { return type.bytes() < 4 ? 1 : std::max(4 / bytes_of(type.dtype), 1); }
+
+std::string spell_extract(const Phrase& phrase) {
+  const int64_t lane = phrase.instruction.number;
+  const int packed = lanes_in_word(phrase.operand_types[0]);
+  const std::string word = fmt::format("{}.lane[{}]", phrase.operands[0], lane / packed);
+  return packed == 1 ? word
+                     : fmt::format("({})({} >> {})", scalar_type_name(phrase.instruction.type.dtype), word,
+                                   lane % packed * 32 / packed);
+}
+
+std::string spell_words(const Phrase& phrase) {
+  const int packed = lanes_in_word(phrase.instruction.type);
+  if (packed == 1) return fmt::format("{}", fmt::join(phrase.operands, ", "));
+  std::string words;
+  for (int lane = 0; lane < std::ssize(phrase.operands); ++lane) {
+    words += lane == 0 ? "" : lane % packed == 0 ? ", " : " | ";
+    words += fmt::format("(u32)(u{}){} << {}", 32 / packed, phrase.operands[lane], lane % packed * 32 / packed);
+  }
+  return words;
+}
+
+/// __restrict__ lets the compiler move an access past a barrier, or past the wait for earlier kernels.
+bool may_be_restricted(const loop::Function& function, int memory) {
+  const auto orders = [&](const loop::Instruction& instruction) {
+    return instruction.opcode == Opcode::Barrier ||
+           (instruction.opcode == Opcode::Load && instruction.memory == memory);
+  };
+  return function.memories[memory].written && std::ranges::none_of(function.instructions, orders);
 }
 
 class CudaDialect : public Dialect {
  public:
-  std::string header() const override { return std::string(kHeader); }
+  std::string header() const override { return fmt::format("#define TRIG {}\n{}", knob("TRIG", 2), kHeader); }
 
   std::string vector_type(loop::Type type, Prelude& prelude) const override {
     std::string name = fmt::format("{}x{}", scalar_type_name(type.dtype), type.lanes);
+    const int packed = lanes_in_word(type);
     prelude.add(fmt::format("struct __align__({}) {} {{ {} lane[{}]; }};\n", type.bytes(), name,
-                            scalar_type_name(type.dtype), type.lanes));
+                            packed > 1 ? "u32" : scalar_type_name(type.dtype), type.lanes / packed));
     return name;
   }
 
   std::string opening(std::string_view name, const loop::Function& function) const override {
-    // __restrict__ would let the compiler move an access to the other side of a barrier.
-    const bool has_barrier = std::ranges::any_of(function.instructions, [](const loop::Instruction& instruction) {
-      return instruction.opcode == Opcode::Barrier;
-    });
     std::vector<std::string> parameters;
     for (const loop::Memory& memory : function.memories) {
       if (!memory.is_argument()) break;
-      parameters.push_back(fmt::format("{}{}* {}m{}", memory.written ? "" : "const ", scalar_type_name(memory.dtype),
-                                       memory.written && has_barrier ? "" : "__restrict__ ", parameters.size()));
+      parameters.push_back(fmt::format(
+          "{}{}* {}m{}", memory.written ? "" : "const ", scalar_type_name(memory.dtype),
+          may_be_restricted(function, static_cast<int>(parameters.size())) ? "__restrict__ " : "", parameters.size()));
     }
     for (int i = 0; i < function.scalar_arguments; ++i) parameters.push_back(fmt::format("u64 s{}", i));
-    return signature(name, function.threads, parameters).append(function.scratch_bytes > 0 ? kScratch : "");
+    return fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n{}", function.threads, name,
+                       fmt::join(parameters, ", "), function.scratch_bytes > 0 ? kScratch : "");
   }
 
   std::string spell(const Phrase& phrase, Prelude& prelude) const override {
@@ -107,11 +129,18 @@ class CudaDialect : public Dialect {
       case Opcode::Barrier: return "__syncthreads()";
       case Opcode::Exchange: return fmt::format("__shfl_xor_sync(~0u, {}, {})", operands[0], instruction.number);
       case Opcode::Map: return spell_map(phrase, prelude);
-      case Opcode::Load: return fmt::format("*(const {}*)({})", vector(), phrase.address);
+      case Opcode::AwaitLaunches: return "await_earlier_kernels()";
+      case Opcode::Address: return fmt::format("(u64)({})", phrase.address);
+      case Opcode::Load:
+        return fmt::format(
+            fmt::runtime(operands.size() > 1 ? "{2} ? *(const {0}*)({1}) : {0}{{}}" : "*(const {}*)({})"), vector(),
+            phrase.address, operands.back());
       case Opcode::Store: return fmt::format("*({}*)({}) = {}", vector(), phrase.address, operands[1]);
-      case Opcode::Extract: return fmt::format("{}.lane[{}]", operands[0], instruction.number);
-      case Opcode::Assemble: return fmt::format("{}{{{{{}}}}}", vector(), fmt::join(operands, ", "));
-      default: bug("an instruction for CPUs reached the CUDA dialect");
+      case Opcode::Extract: return spell_extract(phrase);
+      case Opcode::Assemble: return fmt::format("{}{{{{{}}}}}", vector(), spell_words(phrase));
+      case Opcode::MatrixStep:
+      case Opcode::LoadFragments: vector(); [[fallthrough]];
+      default: return cuda::spell_in_ptx(phrase, prelude);
     }
   }
 

@@ -57,7 +57,7 @@ Indices Labelled::pick(size_t operand, const Indices& values) const {
 
 Labelled labelled(const Graph& graph, const Node& node) {
   if (const auto* contract = node.as<op::Contract>()) {
-    return {Reduction::Sum, label_extents(graph, node), {contract->left, contract->right}};
+    return {contract->reduction, label_extents(graph, node), {contract->left, contract->right}};
   }
   const auto& reduce = std::get<op::Reduce>(node.op);
   const Shape& source = graph.shape(node.operands[0]);

@@ -221,11 +221,12 @@ Scalar identity_of(Reduction reduction, DType dtype) {
 
 ScalarOp combiner_of(Reduction reduction) {
   using enum ScalarOp;
-  return std::array{Add, Mul, Max, Min, Max, Min}[static_cast<size_t>(reduction)];
+  return std::array{Add, Mul, Max, Min, Max, Min, Add, Add, Add}[static_cast<size_t>(reduction)];
 }
 
 std::string_view name_of(Reduction reduction) {
-  return std::array{"sum", "prod", "max", "min", "argmax", "argmin"}[static_cast<size_t>(reduction)];
+  return std::array{"sum", "prod", "max", "min", "argmax", "argmin", "blend", "blend_unless_empty", "blend_unless_nan"}
+      [static_cast<size_t>(reduction)];
 }
 
 std::string to_string(const Op& op) {
@@ -244,7 +245,11 @@ std::string to_string(const Op& op) {
             return fmt::format("reduce {} [{}]", name_of(p.reduction), fmt::join(p.axes, ", "));
           },
           [](const op::Contract& p) {
-            return fmt::format("contract [{}] [{}]", fmt::join(p.left, ", "), fmt::join(p.right, ", "));
+            return fmt::format("{} [{}] [{}]",
+                               is_blend(p.reduction) ? name_of(p.reduction)
+                               : p.is_for_library    ? "matmul"
+                                                     : "contract",
+                               fmt::join(p.left, ", "), fmt::join(p.right, ", "));
           },
           [](const op::Scan& p) {
             return fmt::format("scan {} {}{}", name_of(p.reduction), p.axis,

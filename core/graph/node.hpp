@@ -19,9 +19,14 @@ class Graph;
 /// A node's position in its graph. Operands always come before their users.
 using NodeId = int;
 
-enum class Reduction : uint8_t { Sum, Prod, Max, Min, ArgMax, ArgMin };
+/// The Blend forms are for a Contract, and only the scheduler makes them: the left operand first goes through a softmax
+/// over the summed labels. The second gives 0 for a row of nothing but -inf, and the third for any row of NaN weights.
+enum class Reduction : uint8_t { Sum, Prod, Max, Min, ArgMax, ArgMin, Blend, BlendUnlessEmpty, BlendUnlessNan };
 
-constexpr bool is_positional(Reduction reduction) { return reduction >= Reduction::ArgMax; }
+constexpr bool is_positional(Reduction reduction) {
+  return reduction == Reduction::ArgMax || reduction == Reduction::ArgMin;
+}
+constexpr bool is_blend(Reduction reduction) { return reduction >= Reduction::Blend; }
 
 /// The primitives. In an index, variable `i` is the position along axis `i` of the result, unless stated otherwise.
 /// Reduce, Contract, Scan and an adding Scatter take only 32- and 64-bit dtypes.
@@ -85,6 +90,8 @@ struct Reduce {
 struct Contract {
   std::vector<int> left;
   std::vector<int> right;
+  Reduction reduction = Reduction::Sum;
+  bool is_for_library = false;  ///< The scheduler has given it to the matrix library.
   bool operator==(const Contract&) const = default;
 };
 

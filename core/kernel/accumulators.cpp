@@ -1,6 +1,8 @@
 #include "core/kernel/accumulators.hpp"
 
 #include <algorithm>
+#include <unordered_map>
+#include <utility>
 
 #include "core/support/math.hpp"
 
@@ -9,14 +11,14 @@ namespace tjit::loop {
 using enum ScalarOp;
 using tile::AxisSet;
 
-Accumulators::Accumulators(const StageContext& context, const Patch& patch) : context_(context) {
+Accumulators::Accumulators(const StageContext& context, const Patch& patch, AxisSet kept)
+    : context_(context), summed_(context.stage.serial_axes() & ~kept) {
   const tile::Stage& stage = context.stage;
   Builder& builder = context.builder;
   const StageBody body(context, patch);
   for (tile::ValueId id = 0; id < std::ssize(stage.values); ++id) {
-    if (!stage.values[id].is(tile::Value::Kind::Accumulate)) continue;
-    const AxisSet axes =
-        (context.varies[id] & ~stage.serial_axes()) | (crosses_lanes() ? AxisSet{1} << stage.lane_axis : 0);
+    if (!stage.values[id].is(tile::Value::Kind::Accumulate) || stage.values[id].kept != kept) continue;
+    const AxisSet axes = (context.varies[id] & ~summed_) | (crosses_lanes() ? AxisSet{1} << stage.lane_axis : 0);
     const int lanes = tile::holds(axes, stage.lane_axis) ? context.indexer.lanes() : 1;
     for (Copy& copy : body.copies(axes)) {
       Slot& slot = slots_.emplace_back(Slot{id, std::move(copy), {}});
@@ -41,7 +43,7 @@ Accumulators Accumulators::partial() const {
   Builder& builder = context_.builder;
   Accumulators fresh = *this;
   for (Slot& slot : fresh.slots_) {
-    if (value_of(slot).reduction != Reduction::Sum || !is_float(term_dtype(slot))) continue;
+    if (combiner_of(value_of(slot).reduction) != Add || !is_float(term_dtype(slot))) continue;
     slot.variables.value = builder.variable(builder.splat(identity(slot), builder.type(slot.variables.value).lanes));
   }
   return fresh;
@@ -85,41 +87,51 @@ Reg Accumulators::exchange(Reg x, int distance) const {
   return builder.effect({.opcode = Opcode::Exchange, .type = builder.type(x), .operands = {x}, .number = distance});
 }
 
-/// Gives the first threads of every warp one value from each of the group's warps.
-Reg Accumulators::through_scratch(Reg x) const {
-  if (x == kNone) return x;
-  Builder& builder = context_.builder;
-  Function& function = builder.function();
-  const int warp = context_.target.warp_threads;
-  const int warps = function.threads / warp;
-  const DType dtype = builder.type(x).dtype;
-  function.memories.push_back({dtype, true, context_.kernel.scratch_bytes});
-  function.scratch_bytes = context_.kernel.scratch_bytes + warps * int64_t{sizeof(int64_t)};
-  ArrayAccess staging(builder, context_.indexer, context_.target, static_cast<int>(function.memories.size()) - 1,
-                      dtype);
-  builder.when(context_.indexer.condition(Region::where(-(context_.thread % warp))),
-               [&] { staging.store(context_.thread / warp, {x}, 1); });
-  builder.barrier();
-  const Reg result = staging.reload(context_.thread % warps, 1);
-  builder.barrier();
-  return result;
+Accumulators::Partial Accumulators::butterfly(const Slot& slot, Partial partial, int stride, int count) const {
+  for (int distance = stride * count / 2; distance >= stride; distance /= 2)
+    partial = combine(slot, partial, Partial{exchange(partial.value, distance), exchange(partial.position, distance)});
+  return partial;
 }
 
-Accumulators::Partial Accumulators::across_lanes(const Slot& slot, Partial partial) const {
-  const auto butterfly = [&](int lanes) {
-    for (int distance = lanes / 2; distance > 0; distance /= 2) {
-      partial =
-          combine(slot, partial, Partial{exchange(partial.value, distance), exchange(partial.position, distance)});
+/// Within each warp by exchanges, and then between a team's warps through scratch memory. Every thread gets the result.
+void Accumulators::across_threads(std::vector<Partial>& totals) const {
+  Builder& builder = context_.builder;
+  const int warp = context_.target.warp_threads;
+  const int stride = context_.stage.threads(~summed_);
+  const int in_warp = std::min(context_.stage.threads(summed_), warp / stride);
+  const int warps = context_.stage.threads(summed_) / in_warp;
+  for (size_t number = 0; number < slots_.size(); ++number)
+    totals[number] = butterfly(slots_[number], totals[number], stride, in_warp);
+  if (warps == 1) return;
+
+  const Index& thread = context_.thread;
+  const auto place = [&](const Index& of_warp) { return of_warp * stride + thread % stride; };
+  std::unordered_map<Reg, ArrayAccess> posted;
+  int64_t offset = context_.kernel.scratch_bytes;
+  builder.when(context_.indexer.condition(Region::where(stride - 1 - thread % warp)), [&] {
+    for (const Partial& total : totals) {
+      for (const Reg x : {total.value, total.position}) {
+        if (x == kNone || posted.contains(x)) continue;
+        const DType dtype = builder.type(x).dtype;
+        const int64_t bytes = round_up(int64_t{context_.kernel.threads} / in_warp * bytes_of(dtype), 8);
+        const int memory = builder.add_scratch(dtype, std::exchange(offset, offset + bytes), bytes);
+        posted.emplace(x, context_.array(memory, dtype)).first->second.store_run(place(thread / warp), {x});
+      }
     }
-  };
-  const int lanes = context_.stage.lanes;
-  const int warp = context_.target.is_simt() ? context_.target.warp_threads : lanes;
-  butterfly(std::min(lanes, warp));
-  if (lanes > warp) {
-    partial = {through_scratch(partial.value), through_scratch(partial.position)};
-    butterfly(lanes / warp);
+  });
+  builder.barrier();
+  const int sharing = std::min(warps, in_warp);
+  for (size_t number = 0; number < slots_.size(); ++number) {
+    const Partial own = totals[number];
+    for (int first = 0; first < warps; first += sharing) {
+      const Index from = place(thread / warp / warps * warps + first + thread / stride % sharing);
+      const auto read_posted = [&](Reg x) { return x == kNone ? x : posted.at(x).reload(from, 1); };
+      const Partial next{read_posted(own.value), read_posted(own.position)};
+      totals[number] = first == 0 ? next : combine(slots_[number], totals[number], next);
+    }
+    totals[number] = butterfly(slots_[number], totals[number], stride, sharing);
   }
-  return partial;
+  builder.barrier();
 }
 
 /// The running values across the lanes, starting from the slot's, which moves on past them.
@@ -128,7 +140,7 @@ Reg Accumulators::scan_lanes(const Slot& slot, Reg term) const {
   const int lanes = context_.indexer.lanes();
   Reg total = builder.splat(term, lanes);
   Reg prefix = total;
-  for (int distance = 1; distance < context_.stage.lanes; distance *= 2) {
+  for (int distance = 1; distance < lanes * context_.stage.threads(summed_); distance *= 2) {
     const Reg other = exchange(total, distance);
     const Reg is_upper = lanes > 1
                              ? builder.sequence({DType::Bool, lanes}, [&](int lane) { return lane / distance % 2; })
@@ -149,7 +161,7 @@ void Accumulators::add_term(const Slot& slot, StageBody& body, const Copy& copy,
   const auto masked = [&](Reg x, Reg otherwise) { return mask == kNone ? x : builder.select(mask, x, otherwise); };
   const Partial old = read(slot);
   const bool is_product = source.is(PairDot) || (source.is(Mul) && is_float(source.dtype) && !is_half(source.dtype));
-  if (!is_scan && accumulator.reduction == Reduction::Sum && is_product) {
+  if (!is_scan && combiner_of(accumulator.reduction) == Add && is_product) {
     Arithmetic arithmetic(builder, context_.target);
     const Reg a = body.value(source.operands[0], copy);
     const Reg b = body.value(source.operands[1], copy);
@@ -158,7 +170,8 @@ void Accumulators::add_term(const Slot& slot, StageBody& body, const Copy& copy,
     return builder.assign(slot.variables.value, masked(sum, old.value));
   }
   const Reg term = masked(body.value(accumulator.operands[0], copy), identity(slot));
-  if (is_scan && crosses_lanes()) return body.set(slot.id, copy, scan_lanes(slot, term));
+  if (is_scan && context_.stage.is_serial(context_.stage.lane_axis))
+    return body.set(slot.id, copy, scan_lanes(slot, term));
   if (old.position != kNone) {
     const Reg position = body.value(accumulator.operands[1], copy);
     // The first of equals is met first only along a single axis: several may be looped over in any order.
@@ -172,31 +185,38 @@ void Accumulators::add_term(const Slot& slot, StageBody& body, const Copy& copy,
   if (is_scan) body.set(slot.id, copy, next);
 }
 
-void Accumulators::add(StageBody& body, const Region& valid) const {
+void Accumulators::add(StageBody& body) const {
   const tile::Stage& stage = context_.stage;
-  const AxisSet lane_axis = stage.lane_axis < 0 ? 0 : AxisSet{1} << stage.lane_axis;
-  const Reg condition = context_.indexer.condition(valid);
-  for (const Copy& serial : body.copies(stage.serial_axes() & ~lane_axis)) {
+  Indexer& indexer = context_.indexer;
+  for (const Copy& serial : body.copies(crosses_lanes() ? summed_ & ~(AxisSet{1} << stage.lane_axis) : summed_)) {
+    const Reg condition = indexer.condition(body.owned(serial, summed_));
     for (const Slot& slot : slots_) {
       Copy copy = slot.copy;
       for (int axis = 0; axis < stage.rank(); ++axis) copy[axis] += serial[axis];
-      const int live = crosses_lanes() ? body.live_lanes(copy) : context_.indexer.lanes();
-      if (live > 0) add_term(slot, body, copy, context_.indexer.mask({0, live, condition}, context_.indexer.lanes()));
+      const int live = crosses_lanes() ? body.live_lanes(copy) : indexer.lanes();
+      if (live > 0) add_term(slot, body, copy, indexer.mask({0, live, condition}, indexer.lanes()));
     }
   }
 }
 
 void Accumulators::finish(StageBody& body) const {
   const tile::Stage& stage = context_.stage;
+  std::vector<Partial> totals;
+  for (const Slot& slot : slots_) totals.push_back(read(slot));
+  if (stage.threads(summed_) > 1) across_threads(totals);
   const size_t copies = crosses_lanes() ? stage.axes[stage.lane_axis].unroll : 1;
   for (size_t first = 0; first < slots_.size(); first += copies) {
     const Slot& slot = slots_[first];
-    Partial total = read(slot);
-    for (size_t next = 1; next < copies; ++next) total = combine(slot, total, read(slots_[first + next]));
-    if (crosses_lanes()) total = across_lanes(slot, total);
+    Partial total = totals[first];
+    for (size_t next = 1; next < copies; ++next) total = combine(slot, total, totals[first + next]);
+    if (crosses_lanes()) total = butterfly(slot, total, 1, stage.lanes);
     const Reg result = total.position == kNone ? total.value : total.position;
     body.set(slot.id, slot.copy, crosses_lanes() ? context_.builder.extract(result, 0) : result);
   }
+}
+
+void Accumulators::for_each(const std::function<void(tile::ValueId, const Copy&, Reg)>& visit) const {
+  for (const Slot& slot : slots_) visit(slot.id, slot.copy, slot.variables.value);
 }
 
 }  // namespace tjit::loop

@@ -46,10 +46,15 @@ Reg Arithmetic::round(Reg x, DType dtype) {
   if (dtype == DType::F16) return b_.cast(b_.cast(x, dtype), DType::F32);
   if (dtype != DType::BF16) return x;
   const auto word = [&](int64_t value) { return b_.integer(DType::U32, value); };
+  if (target_.has_matrix_unit) return b_.bitcast(to_halves(b_.number(x, 0), x, dtype), DType::F32);
   const Reg bits = b_.bitcast(x, DType::U32);
   const Reg is_odd = b_.map(And, {b_.map(Shr, {bits, word(16)}), word(1)});
   const Reg nearest = b_.map(And, {b_.map(Add, {b_.map(Add, {bits, word(0x7fff)}), is_odd}), word(0xffff0000)});
   return b_.bitcast(b_.select(b_.map(Eq, {x, x}), nearest, word(0x7fc00000)), DType::F32);
+}
+
+Reg Arithmetic::to_halves(Reg low, Reg high, DType dtype) {
+  return b_.pure({.opcode = Opcode::ToHalves, .type = {DType::U32}, .operands = {low, high}, .constant = {dtype, 0}});
 }
 
 /// An f32 that rounds to a half float as the f64 itself would: truncated, with a last bit that records any loss.
@@ -160,6 +165,8 @@ Reg Arithmetic::on_integers(ScalarOp op, DType dtype, Reg a, Reg b) {
 Reg Arithmetic::on_floats(ScalarOp op, const std::vector<Reg>& operands) {
   const Reg a = operands.front();
   const Reg b = operands.back();
+  if (op == Max && target_.has_matrix_unit && b_.type(a).dtype == DType::F32)
+    return b_.pure({Opcode::MaxOrNan, {DType::F32}, operands});
   if (op == Max || op == Min) {
     // The plain operation gives its second operand if either is NaN.
     const auto is_number = [&](Reg x) {

@@ -24,6 +24,7 @@ class Arithmetic {
   Reg narrow(Reg wide, DType dtype);
   Reg cast(Reg x, DType from, DType to);
   Reg add_pair_dot(Reg a, Reg b, Reg sum);
+  Reg to_halves(Reg low, Reg high, DType dtype);
 
  private:
   Reg wrap(Reg x, DType dtype);

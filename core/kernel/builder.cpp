@@ -21,6 +21,12 @@ std::optional<Scalar> Builder::constant_of(Reg reg) const {
   return (*this)[reg].opcode == Opcode::Constant ? std::optional((*this)[reg].constant) : std::nullopt;
 }
 
+int Builder::add_scratch(DType dtype, int64_t offset, int64_t bytes) {
+  function_.memories.push_back({dtype, true, offset});
+  function_.scratch_bytes = std::max(function_.scratch_bytes, offset + bytes);
+  return static_cast<int>(function_.memories.size()) - 1;
+}
+
 Reg Builder::append(Instruction instruction, int depth) {
   function_.instructions.push_back(std::move(instruction));
   depths_.push_back(depth);
@@ -112,6 +118,16 @@ void Builder::assign(Reg variable, Reg value) {
   effect({Opcode::Assign, type(variable), {variable, splat(value, type(variable).lanes)}});
 }
 
+void Builder::barrier() {
+  effect({Opcode::Barrier});
+  for (Scope& scope : scopes_) {
+    std::erase_if(scope.known, [&](const auto& entry) {
+      const int memory = (*this)[entry.second].memory;
+      return memory >= 0 && function_.memories[memory].written;
+    });
+  }
+}
+
 void Builder::nest(Instruction instruction, const std::function<void(Reg)>& body) {
   const int depth = static_cast<int>(scopes_.size());
   const int floor = instruction.opcode == Opcode::Loop ? scopes_.back().floor : depth;
@@ -124,8 +140,9 @@ void Builder::nest(Instruction instruction, const std::function<void(Reg)>& body
   scopes_.back().body.push_back(reg);
 }
 
-void Builder::loop(Reg begin, Reg end, const std::function<void(Reg)>& body) {
-  nest({Opcode::Loop, type(end), {cast(begin, type(end).dtype), end}}, body);
+void Builder::loop(Reg begin, Reg end, const std::function<void(Reg)>& body, int unroll) {
+  nest({.opcode = Opcode::Loop, .type = type(end), .operands = {cast(begin, type(end).dtype), end}, .number = unroll},
+       body);
 }
 
 void Builder::when(Reg condition, const std::function<void()>& body) {

@@ -21,6 +21,8 @@ class Builder {
   Type type(Reg reg) const { return (*this)[reg].type; }
   int depth(Reg reg) const { return depths_[reg]; }
   std::optional<Scalar> constant_of(Reg reg) const;
+  /// A new array at a place in scratch memory, which grows to hold it.
+  int add_scratch(DType dtype, int64_t offset, int64_t bytes);
 
   Reg pure(Instruction instruction);
   /// Runs here, and every time.
@@ -43,9 +45,10 @@ class Builder {
   Reg variable(Reg initial) { return effect({Opcode::Variable, type(initial), {initial}}); }
   Reg read(Reg variable) { return effect({Opcode::Read, type(variable), {variable}}); }
   void assign(Reg variable, Reg value);
-  void barrier() { effect({Opcode::Barrier}); }
+  /// What was loaded before it from memory that the function writes is loaded again after it.
+  void barrier();
 
-  void loop(Reg begin, Reg end, const std::function<void(Reg counter)>& body);
+  void loop(Reg begin, Reg end, const std::function<void(Reg counter)>& body, int unroll = 0);
   /// With no condition, `body` just runs.
   void when(Reg condition, const std::function<void()>& body);
   void block(const std::function<void()>& body);

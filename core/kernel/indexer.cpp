@@ -98,11 +98,12 @@ Reg Indexer::mask(const ActiveLanes& active, int lanes) {
   return active.condition == kNone ? span : b_.map(And, {active.condition, span});
 }
 
-void Indexer::loop(const Index& begin, const Index& end, const std::function<void(const Index&)>& body) {
+void Indexer::loop(const Index& begin, const Index& end, const std::function<void(const Index&)>& body, int unroll) {
   const Range values{begin.range().low, end.range().high - 1};
   if (values.low > values.high) return;
   if (values.low == values.high) return b_.when(condition(Region::where(end - begin - 1)), [&] { body(values.low); });
-  b_.loop(value(begin), value(end), [&](Reg counter) { body(variable(counter, values)); });
+  b_.loop(
+      value(begin), value(end), [&](Reg counter) { body(variable(counter, values)); }, unroll);
 }
 
 }  // namespace tjit::loop

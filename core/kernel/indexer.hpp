@@ -39,7 +39,7 @@ class Indexer {
   Reg condition(const Region& region) { return mask(lanes_in(region, 1), 1); }
 
   /// Runs `body` for each value from `begin` up to `end`, with no loop if there is at most one.
-  void loop(const Index& begin, const Index& end, const std::function<void(const Index&)>& body);
+  void loop(const Index& begin, const Index& end, const std::function<void(const Index&)>& body, int unroll = 0);
 
  private:
   bool is_vector(const Atom& atom) const;

@@ -37,6 +37,19 @@ enum class Opcode : uint8_t {
   RsqrtEstimate,  ///< AVX-512 only: right to 14 bits.
   AddPairDot,     ///< AVX-512 BF16 only: the PairDot of a and b, plus c.
 
+  // For a GPU with a matrix unit, on f32.
+  MaxOrNan,
+  Exp2Estimate,  ///< Right to 2 ulp, and flushes subnormals.
+  ToTf32,        ///< Rounds, and gives a u32.
+  ToHalves,      ///< Rounds two operands to `constant.dtype`, and gives a u32 with the first in its low half.
+  /// The warp multiplies 16 rows by 8 columns of `constant.dtype`. From this thread's four words of the left fragment,
+  /// two of the right and four sums, it gives four sums.
+  MatrixStep,
+  /// The warp reads four 8 x 8 blocks of halves, and gives each thread a word of each. A thread names the row, at the
+  /// same place as Load, that is its position among those 32. If `constant` is true, each block is transposed.
+  LoadFragments,
+  Address,  ///< Of the same place as Load, as a u64.
+
   Splat,     ///< A scalar in every lane.
   Shuffle,   ///< Picks `lanes` from two vectors of one type, laid end to end.
   Extract,   ///< Lane `number`.
@@ -44,7 +57,7 @@ enum class Opcode : uint8_t {
   Exchange,  ///< The operand of the thread whose position is this one's xor `number`. The whole warp takes part.
 
   /// From `memory`, at operands[0] + `number` elements; zero where the bool operands[1], if there is one, is false.
-  /// A scalar position gives consecutive lanes, which on a GPU are aligned to their whole size and never masked.
+  /// A scalar position gives consecutive lanes, which on a GPU are aligned to their whole size.
   Load,
   /// operands[1] to the same place, where operands[2], if there is one, is true.
   Store,
@@ -54,10 +67,17 @@ enum class Opcode : uint8_t {
   Read,      ///< The variable's value now.
   Assign,    ///< Sets the variable operands[0] to operands[1].
 
-  Loop,     ///< Runs `body` with its own value counting from operands[0] up to, and without, operands[1].
+  /// Runs `body` with its own value counting from operands[0] up to, and without, operands[1]. A `number` other than 0
+  /// is how far a GPU's compiler should unroll it.
+  Loop,
   If,       ///< Runs `body` if its operand is true.
   Block,    ///< Runs `body`.
   Barrier,  ///< Waits for the whole group.
+  /// Starts to copy a `type` from the Address operands[1] to scratch memory, or zeros where operands[2] is false.
+  StartCopy,
+  EndBatch,       ///< The copies started since the last one are a batch.
+  AwaitBatches,   ///< Until at most `number` of this thread's are unfinished.
+  AwaitLaunches,  ///< Until the kernels ahead of this one have ended. Only fixed memory may be touched before it.
 };
 
 struct Instruction {
@@ -79,6 +99,7 @@ struct Memory {
   DType dtype = DType::F32;
   bool written = false;
   int64_t scratch_offset = -1;  ///< In bytes, aligned to 64.
+  bool is_fixed = false;
 
   bool is_argument() const { return scratch_offset < 0; }
 };

@@ -2,19 +2,23 @@
 
 #include <algorithm>
 
+#include "core/kernel/gpu/attention.hpp"
+#include "core/kernel/gpu/early_start.hpp"
+#include "core/kernel/gpu/product.hpp"
+#include "core/kernel/gpu/teams.hpp"
 #include "core/kernel/parallel_loops.hpp"
 #include "core/schedule/finish_kernel.hpp"
-#include "core/schedule/map_axes.hpp"
+#include "core/schedule/gpu/products.hpp"
 
 namespace tjit {
 namespace {
 
 using namespace loop;
 
-Function declare(const tile::Kernel& kernel, const Target& target) {
-  Function function{.threads = target.is_simt() ? tile::kGroupThreads : 1, .scratch_bytes = kernel.scratch_bytes};
+Function declare(const tile::Kernel& kernel) {
+  Function function{.threads = kernel.threads, .scratch_bytes = kernel.scratch_bytes};
   for (const tile::Array& array : kernel.arrays)
-    function.memories.push_back({storage_of(array.dtype), array.written, array.scratch_offset});
+    function.memories.push_back({storage_of(array.dtype), array.written, array.scratch_offset, array.is_fixed});
   for (const tile::Stage& stage : kernel.stages) {
     function.scalar_arguments +=
         static_cast<int>(std::ranges::count(stage.values, tile::Value::Kind::Argument, &tile::Value::kind));
@@ -56,19 +60,26 @@ void lower_for_simd(Builder& builder, const tile::Kernel& kernel, const Target& 
 void lower_for_simt(Builder& builder, const tile::Kernel& kernel, const Target& target) {
   Indexer indexer(builder, true);
   const Indices tiles = tile_numbers(indexer, kernel, builder.pure({Opcode::FirstItem, {DType::I32}}));
-  const Index thread = Indexer::variable(builder.pure({Opcode::Thread, {DType::I32}}), {0, tile::kGroupThreads - 1});
+  const Index thread = Indexer::variable(builder.pure({Opcode::Thread, {DType::I32}}), {0, kernel.threads - 1});
   for (const tile::Stage& stage : kernel.stages) {
     if (&stage != kernel.stages.data()) builder.barrier();
     StageContext context{builder, indexer, target, kernel, stage, tiles};
     context.thread = thread;
-    builder.block([&] { cover_tile_with_threads(context); });
+    // The stages share a scope, so what one has loaded or computed stays in registers for the next.
+    if (stage.panels.empty()) {
+      cover_tile_with_teams(context);
+    } else if (tile::is_attention(stage)) {
+      run_attention(context);
+    } else {
+      run_product(context);
+    }
   }
 }
 
 }  // namespace
 
 Function lower(const tile::Kernel& kernel, const Target& target) {
-  Function function = declare(kernel, target);
+  Function function = declare(kernel);
   Builder builder(function);
   if (target.is_simt()) {
     lower_for_simt(builder, kernel, target);
@@ -76,6 +87,7 @@ Function lower(const tile::Kernel& kernel, const Target& target) {
     lower_for_simd(builder, kernel, target);
   }
   builder.finish();
+  if (target.is_simt()) start_early(function, kernel.items(), target);
   return function;
 }
 

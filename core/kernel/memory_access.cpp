@@ -7,8 +7,6 @@
 namespace tjit::loop {
 namespace {
 
-constexpr int kQuad = 4;
-
 Index first_lane(const Index& position) { return position.substitute(kLane, 0); }
 
 }  // namespace
@@ -97,18 +95,10 @@ void ArrayAccess::store_transposed(const Index& start, int64_t stride, const std
   }
 }
 
-bool ArrayAccess::is_aligned_quad(const Index& start, int count) const {
-  return is_simt_ && count == kQuad && bytes_of(dtype_) <= 4 && start % kQuad == Index(0);
-}
-
 Reg ArrayAccess::load(const Index& position, const ActiveLanes& active, Neighbours neighbours) {
   const int lanes = indexer_.lanes();
   if (active.first >= active.end) return zeros(1);
   const bool is_unmasked = active.first == 0 && active.condition == kNone;
-  if (is_unmasked && is_aligned_quad(position - neighbours.position, neighbours.count)) {
-    const Reg quad = b_.pure(access(Opcode::Load, position - neighbours.position, kQuad, kNone));
-    return arithmetic_.widen(b_.extract(quad, neighbours.position), dtype_);
-  }
   const bool has_vector_mask = active.condition != kNone && b_.type(active.condition).is_vector();
   const std::optional<int64_t> stride = lane_stride(position);
   if (stride == 1) return read(first_lane(position), lanes, active);
@@ -138,13 +128,6 @@ void ArrayAccess::store_interleaved(const Index& start, int64_t stride, const st
 }
 
 void ArrayAccess::store(const Index& position, std::vector<Reg> values, int count) {
-  if (is_aligned_quad(position, static_cast<int>(values.size()))) {
-    for (Reg& value : values) value = arithmetic_.narrow(value, dtype_);
-    Instruction instruction = access(Opcode::Store, position, kQuad, kNone);
-    instruction.operands.push_back(b_.pure({Opcode::Assemble, instruction.type, values}));
-    b_.effect(std::move(instruction));
-    return;
-  }
   for (Reg& value : values) value = count == 1 ? b_.extract(value, 0) : b_.splat(value, indexer_.lanes());
   const std::optional<int64_t> stride = lane_stride(position);
   if (stride > 1 && stride == std::ssize(values) && stride <= tile::kLongestShuffledStride) {
@@ -156,6 +139,32 @@ void ArrayAccess::store(const Index& position, std::vector<Reg> values, int coun
   for (int64_t next = 0; next < std::ssize(values); ++next) {
     write((stride == 1 ? first_lane(position) : position) + next, values[next], {0, count});
   }
+}
+
+std::vector<Reg> ArrayAccess::elements(Reg run) {
+  std::vector<Reg> values(b_.type(run).lanes);
+  for (int lane = 0; lane < std::ssize(values); ++lane) values[lane] = arithmetic_.widen(b_.extract(run, lane), dtype_);
+  return values;
+}
+
+std::vector<Reg> ArrayAccess::load_run(const Index& position, int count, Reg condition) {
+  if (const auto known = condition == kNone ? std::nullopt : b_.constant_of(condition); known && known->bits == 0)
+    return std::vector(count, zeros(1));
+  Instruction instruction = access(Opcode::Load, position, count, kNone);
+  if (condition != kNone) instruction.operands.push_back(condition);
+  return elements(b_.pure(std::move(instruction)));
+}
+
+std::vector<Reg> ArrayAccess::reload_run(const Index& position, int count) {
+  return elements(b_.effect(access(Opcode::Load, position, count, kNone)));
+}
+
+void ArrayAccess::store_run(const Index& position, std::vector<Reg> values) {
+  for (Reg& value : values) value = arithmetic_.narrow(value, dtype_);
+  Instruction instruction = access(Opcode::Store, position, static_cast<int>(values.size()), kNone);
+  instruction.operands.push_back(values.size() == 1 ? values[0]
+                                                    : b_.pure({Opcode::Assemble, instruction.type, values}));
+  b_.effect(std::move(instruction));
 }
 
 }  // namespace tjit::loop

@@ -21,7 +21,7 @@ class ArrayAccess {
       : b_(builder),
         indexer_(indexer),
         arithmetic_(builder, target),
-        is_simt_(target.is_simt()),
+
         memory_(memory),
         dtype_(dtype) {}
 
@@ -33,10 +33,18 @@ class ArrayAccess {
   void store(const Index& position, std::vector<Reg> values, int count);
   void prefetch(const Index& position) { b_.effect(access(Opcode::Prefetch, position, 1, kNone)); }
 
+  /// On a GPU, consecutive elements that are aligned to their whole size. Zeros where a condition is given and false.
+  std::vector<Reg> load_run(const Index& position, int count, Reg condition);
+  std::vector<Reg> reload_run(const Index& position, int count);
+  void store_run(const Index& position, std::vector<Reg> values);
+
+  /// An instruction that names a place in the array.
+  Instruction access(Opcode opcode, const Index& position, int lanes, Reg mask);
+
  private:
   /// The distance between lanes, if it is regular.
   std::optional<int64_t> lane_stride(const Index& position) const;
-  Instruction access(Opcode opcode, const Index& position, int lanes, Reg mask);
+  std::vector<Reg> elements(Reg run);
   Reg read(const Index& position, int lanes, const ActiveLanes& active);
   void write(const Index& position, Reg value, const ActiveLanes& active);
   Reg zeros(int lanes);
@@ -48,12 +56,11 @@ class ArrayAccess {
   Reg load_transposed(const Index& start, int64_t stride, int rows, Neighbours neighbours);
   void store_interleaved(const Index& start, int64_t stride, const std::vector<Reg>& values, int count);
   void store_transposed(const Index& start, int64_t stride, const std::vector<Reg>& values, int count);
-  bool is_aligned_quad(const Index& start, int count) const;
 
   Builder& b_;
   Indexer& indexer_;
   Arithmetic arithmetic_;
-  bool is_simt_;
+
   int memory_;
   DType dtype_;
 };

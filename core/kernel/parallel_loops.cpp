@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/kernel/serial_loops.hpp"
-#include "core/schedule/footprint.hpp"
+
 #include "core/support/math.hpp"
 
 namespace tjit::loop {
@@ -19,7 +19,7 @@ std::vector<int> loop_order(const StageContext& context) {
     if (axis != stage.lane_axis) order.push_back(axis);
   }
   if (stage.lane_axis < 0 || stage.is_serial(stage.lane_axis)) return order;
-  const bool has_panel = stage.kind == tile::Stage::Kind::Reduce && !context.target.is_simt();
+  const bool has_panel = stage.kind == tile::Stage::Kind::Reduce;
   order.insert(has_panel && !order.empty() ? order.end() - 1 : order.end(), stage.lane_axis);
   return order;
 }
@@ -96,29 +96,5 @@ class LoopNest {
 }  // namespace
 
 void cover_tile_with_loops(const StageContext& context) { LoopNest(context).run(0); }
-
-void cover_tile_with_threads(const StageContext& context) {
-  const tile::Stage& stage = context.stage;
-  const std::vector<int> order = loop_order(context);
-  Shape patches;
-  for (const int axis : order)
-    patches.push_back(tile::tile_extent(context.kernel, stage.axes[axis]) / stage.axes[axis].unroll);
-  const int64_t count = element_count(patches);
-  const int64_t teams = context.builder.function().threads / stage.lanes;
-
-  context.indexer.loop(0, ceil_div(count, teams), [&](const Index& round) {
-    const Index number = round * teams + context.thread / stage.lanes;
-    Patch patch{std::vector<Patch::Span>(stage.rank()), Region::where(count - 1 - number)};
-    const Indices within_tile = unflatten(min(number, count - 1), patches);
-    for (size_t position = 0; position < order.size(); ++position) {
-      const tile::Axis& axis = stage.axes[order[position]];
-      const Index own = within_tile[position] + (axis.grid < 0 ? 0 : context.tiles[axis.grid] * patches[position]);
-      const int64_t last = axis.extent / axis.unroll - 1;
-      patch.owned.require(last - own);
-      patch.spans[order[position]] = {min(own, last) * axis.unroll, axis.unroll};
-    }
-    run_patch(context, patch);
-  });
-}
 
 }  // namespace tjit::loop

@@ -152,6 +152,7 @@ class Printer {
       const Instruction& instruction = function_.instructions[reg];
       if (!is_live_[reg] || instruction.opcode == Opcode::Constant || instruction.opcode == Opcode::Argument) continue;
       if (instruction.opcode == Opcode::Loop) {
+        if (instruction.number > 0) line(depth, "#pragma unroll {}", instruction.number);
         line(depth, "for ({0} {1} = {2}; {1} < {3}; ++{1}) {{", type_name(instruction.type), name(reg),
              name(instruction.operands[0]), name(instruction.operands[1]));
       } else if (instruction.opcode == Opcode::If) {

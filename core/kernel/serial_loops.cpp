@@ -1,18 +1,15 @@
 #include "core/kernel/serial_loops.hpp"
 
 #include <algorithm>
+#include <numeric>
 
-#include "core/kernel/accumulators.hpp"
+#include "core/support/backwards.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit::loop {
 namespace {
 
 using StageKind = tile::Stage::Kind;
-
-/// The most terms that one f32 accumulator takes before rounding errors add up, and then the most partial sums.
-constexpr int64_t kTermsInARun = 256;
-constexpr int64_t kRunsInASum = 96;
 
 bool has_float_sum(const tile::Stage& stage) {
   return stage.kind == StageKind::Reduce && std::ranges::any_of(stage.values, [](const tile::Value& value) {
@@ -52,89 +49,90 @@ class SerialLoops {
       StageBody body(context_, patch_);
       context_.builder.when(body.is_stored(), [&] {
         body.prefetch();
-        accumulators.add(body, valid_);
+        accumulators.add(body);
         if (stage_.kind != StageKind::Reduce) body.store();
       });
       return;
     }
     const int axis = loops_[depth].axis;
     const int64_t whole = stage_.axes[axis].extent / stage_.step(axis);
-    run_steps(depth, 0, 0, steps_within_limit(context_, axis, whole), accumulators);
+    loops_[depth].runs.run(context_.indexer, steps_within_limit(context_, axis, whole), accumulators,
+                           [&](const Index& step, const Accumulators& partial) {
+                             cover(axis, step, stage_.step(axis));
+                             run(depth + 1, partial);
+                           });
     if (stage_.axes[axis].extent % stage_.step(axis) == 0) return;
     const Region needed = where_needed(context_, axis, whole * stage_.step(axis));
-    context_.builder.when(context_.indexer.condition(needed), [&] { run_rest(depth, whole, accumulators); });
+    context_.builder.when(context_.indexer.condition(needed), [&] {
+      cover(axis, whole, stage_.axes[axis].extent % stage_.step(axis));
+      run(depth + 1, accumulators);
+    });
   }
 
  private:
   struct SerialLoop {
     int axis;
-    std::vector<int64_t> runs;  ///< The steps that share an accumulator, at each level from the outermost in.
+    Runs runs;
   };
 
   void plan_runs() {
-    int64_t room = kTermsInARun;
+    int64_t room = Runs::kMostTerms;
     for (int axis = stage_.parallel; axis < stage_.rank(); ++axis)
-      room /= axis == stage_.lane_axis ? 1 : stage_.axes[axis].unroll;
-    for (auto loop = loops_.rbegin(); loop != loops_.rend(); ++loop) {
-      const int64_t steps = ceil_div(stage_.axes[loop->axis].extent, stage_.step(loop->axis));
-      int64_t run = 1;
-      for (; ceil_div(steps, run) > room; room = kRunsInASum)
-        loop->runs.insert(loop->runs.begin(), run *= std::max<int64_t>(room, 1));
-      room /= ceil_div(steps, run);
-    }
+      room /= axis == stage_.lane_axis && stage_.lanes > 1 ? 1 : stage_.axes[axis].unroll;
+    for (SerialLoop& loop : backwards(loops_))
+      loop.runs = Runs(ceil_div(stage_.axes[loop.axis].extent, stage_.step(loop.axis)), room);
   }
 
-  /// Which of the threads that share an axis this one is.
-  Index thread_along(int axis) const { return axis == stage_.lane_axis ? context_.thread % stage_.lanes : 0; }
-  int64_t threads_along(int axis) const {
-    return axis == stage_.lane_axis && context_.target.is_simt() ? stage_.lanes : 1;
-  }
-
-  void run_steps(size_t depth, size_t level, const Index& first, const Index& count, const Accumulators& accumulators) {
-    const auto& [axis, runs] = loops_[depth];
-    if (level == runs.size()) {
-      const int64_t own = stage_.step(axis) / threads_along(axis);
-      context_.indexer.loop(0, count, [&, serial = axis](const Index& step) {
-        patch_.spans[serial] = {(first + step) * stage_.step(serial) + thread_along(serial) * own, own};
-        run(depth + 1, accumulators);
-      });
-      return;
+  /// Points the patch at the first `count` elements of a step.
+  void cover(int axis, const Index& step, int64_t count) {
+    Patch::Span& span = patch_.spans[axis];
+    span = {step * stage_.step(axis), count};
+    if (!context_.target.is_simt()) return;
+    span = context_.span(axis, span.start);
+    if (count == stage_.step(axis)) {
+      span.end.reset();
+    } else if (stage_.axes[axis].threads == 1) {
+      span = {span.start, count, std::gcd(span.run, count), std::gcd(span.run, count)};
+    } else {
+      span.count = ceil_div(count, span.stride) * span.run;
     }
-    const int64_t length = runs[level];
-    context_.indexer.loop(0, (count + length - 1) / length, [&](const Index& number) {
-      const Accumulators partial = accumulators.partial();
-      run_steps(depth, level + 1, first + number * length, min(count - number * length, length), partial);
-      accumulators.absorb(partial);
-    });
-  }
-
-  /// The last, partial step: fewer copies and lanes on a CPU, and fewer threads on a GPU.
-  void run_rest(size_t depth, int64_t whole, const Accumulators& accumulators) {
-    const int axis = loops_[depth].axis;
-    const tile::Axis& along = stage_.axes[axis];
-    if (threads_along(axis) == 1) {
-      patch_.spans[axis] = {whole * stage_.step(axis), along.extent % stage_.step(axis)};
-      return run(depth + 1, accumulators);
-    }
-    const Index group = thread_along(axis) + whole * stage_.lanes;
-    const int64_t last = along.extent / along.unroll - 1;
-    const Region owned = patch_.owned;
-    patch_.spans[axis] = {min(group, last) * along.unroll, along.unroll};
-    valid_ = Region::where(last - group);
-    patch_.owned.intersect(valid_);
-    run(depth + 1, accumulators);
-    patch_.owned = owned;
-    valid_ = {};
   }
 
   const StageContext& context_;
   const tile::Stage& stage_;
   Patch& patch_;
   std::vector<SerialLoop> loops_;
-  Region valid_;
 };
 
 }  // namespace
+
+Runs::Runs(int64_t steps, int64_t& room) {
+  constexpr int64_t kMostPartialSums = 96;
+  int64_t length = 1;
+  for (; ceil_div(steps, length) > room; room = kMostPartialSums)
+    lengths_.insert(lengths_.begin(), length *= std::max<int64_t>(room, 1));
+  room /= ceil_div(steps, length);
+}
+
+void Runs::run(Indexer& indexer, const Index& steps, const Accumulators& accumulators, const Body& body,
+               int unroll) const {
+  if (lengths_.empty())
+    return indexer.loop(
+        0, steps, [&](const Index& step) { body(step, accumulators); }, unroll);
+  const int64_t length = lengths_[0];
+  Runs inner;
+  inner.lengths_.assign(lengths_.begin() + 1, lengths_.end());
+  indexer.loop(
+      0, (steps + length - 1) / length,
+      [&](const Index& number) {
+        const Accumulators partial = accumulators.partial();
+        inner.run(
+            indexer, min(steps - number * length, length), partial,
+            [&](const Index& step, const Accumulators& own) { body(number * length + step, own); }, unroll);
+        accumulators.absorb(partial);
+      },
+      unroll);
+}
 
 Index steps_within_limit(const StageContext& context, int axis, const Index& steps) {
   const std::optional<Index>& limit = context.stage.axes[axis].limit;
@@ -149,18 +147,15 @@ Region where_needed(const StageContext& context, int axis, int64_t start) {
 
 void run_patch(const StageContext& context, Patch patch) {
   const tile::Stage& stage = context.stage;
-  const bool crosses_lanes = stage.is_serial(stage.lane_axis);
-  if (crosses_lanes)
-    patch.spans[stage.lane_axis].count = int64_t{stage.axes[stage.lane_axis].unroll} * context.indexer.lanes();
+  const bool crosses_lanes = stage.is_serial(stage.lane_axis) && stage.lanes > 1;
+  if (crosses_lanes) patch.spans[stage.lane_axis].count = stage.step(stage.lane_axis);
   const Accumulators accumulators(context, patch);
   Patch inside = patch;
   context.builder.when(stage.rarely_loops() ? any_sum_is_needed(context, patch) : kNone,
                        [&] { SerialLoops(context, inside).run(0, accumulators); });
   if (stage.kind != StageKind::Reduce) return;
-  if (crosses_lanes) {
-    patch.spans[stage.lane_axis].count = 1;
-    patch.owned.require(-(context.thread % stage.lanes));
-  }
+  if (crosses_lanes) patch.spans[stage.lane_axis].count = 1;
+  for (int axis = stage.parallel; axis < stage.rank(); ++axis) patch.owned.require(-context.along[axis]);
   StageBody body(context, patch);
   accumulators.finish(body);
   body.store();

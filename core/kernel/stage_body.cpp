@@ -1,6 +1,8 @@
 #include "core/kernel/stage_body.hpp"
 
 #include <algorithm>
+#include <numeric>
+#include <set>
 
 #include "core/support/error.hpp"
 #include "core/support/math.hpp"
@@ -11,8 +13,33 @@ using tile::AxisSet;
 using tile::holds;
 using Kind = tile::Value::Kind;
 
+bool Patch::Span::has_whole_runs() const { return start % run == Index(0) && end.value_or(0) % run == Index(0); }
+
+Index Patch::Span::position(int copy) const {
+  const Index own = start + offset(copy);
+  if (!end) return own;
+  return has_whole_runs() ? min(own / run, *end / run - 1) * run + copy % run : min(own, *end - 1);
+}
+
+Region Patch::Span::owned(int copy) const {
+  Region region;
+  if (begin) region.require(start + offset(copy) - *begin);
+  if (end) region.require(*end - 1 - start - offset(copy) + (has_whole_runs() ? copy % run : 0));
+  return region;
+}
+
 Index StageContext::on_tile(const Index& index) const {
   return index.substitute([&](const Atom& atom) { return tiles[atom.id - tile::kFirstTile]; });
+}
+
+Index StageContext::origin(int axis) const {
+  const int grid = stage.axes[axis].grid;
+  return grid < 0 ? 0 : tiles[grid] * kernel.grid[grid].tile;
+}
+
+Patch::Span StageContext::span(int axis, const Index& first) const {
+  const tile::Axis& own = stage.axes[axis];
+  return {first + along[axis] * own.run, own.unroll, own.run, int64_t{own.run} * own.threads, {}, own.extent};
 }
 
 int StageBody::copies_along(int axis) const {
@@ -47,7 +74,8 @@ int StageBody::live_lanes(const Copy& copy) const {
 uint64_t StageBody::key(tile::ValueId id, const Copy& copy) const {
   uint64_t number = id;
   for (int axis = 0; axis < context_.stage.rank(); ++axis) {
-    number = number * context_.stage.axes[axis].unroll + (holds(context_.varies[id], axis) ? copy[axis] : 0);
+    number = number * std::max(context_.stage.axes[axis].unroll, copies_along(axis)) +
+             (holds(context_.varies[id], axis) ? copy[axis] : 0);
   }
   return number;
 }
@@ -57,15 +85,50 @@ Index StageBody::at(const Index& index, const Copy& copy) {
     if (atom.id >= tile::kFirstDynamic)
       return Indexer::variable(value(atom.id - tile::kFirstDynamic, copy), atom.range);
     if (atom.id >= tile::kFirstTile) return context_.tiles[atom.id - tile::kFirstTile];
-    const Index& start = patch_.spans[atom.id].start;
-    if (atom.id != context_.stage.lane_axis) return start + copy[atom.id];
-    return start + int64_t{copy[atom.id]} * context_.indexer.lanes() + Index::variable(kLane, live_lanes(copy));
+    const Patch::Span& span = patch_.spans[atom.id];
+    if (atom.id != context_.stage.lane_axis || context_.indexer.lanes() == 1) return span.position(copy[atom.id]);
+    return span.start + int64_t{copy[atom.id]} * context_.indexer.lanes() + Index::variable(kLane, live_lanes(copy));
   });
 }
 
+Region StageBody::at(const Region& region, const Copy& copy) {
+  return region.transformed([&](const Index& bound) { return at(bound, copy); });
+}
+
+Region StageBody::owned(const Copy& copy, AxisSet axes) const {
+  Region region;
+  for (int axis = 0; axis < context_.stage.rank(); ++axis) {
+    if (holds(axes, axis)) region.intersect(patch_.spans[axis].owned(copy[axis]));
+  }
+  return region;
+}
+
 ActiveLanes StageBody::lanes_in(const Region& region, const Copy& copy) {
-  return context_.indexer.lanes_in(region.transformed([&](const Index& bound) { return at(bound, copy); }),
-                                   live_lanes(copy));
+  return context_.indexer.lanes_in(at(region, copy), live_lanes(copy));
+}
+
+std::vector<Copy> StageBody::run_around(const Copy& copy, int tensor, const Index& position, const Region& region) {
+  const int64_t most = context_.target.vector_bytes / bytes_of(context_.kernel.arrays[tensor].dtype);
+  const auto is_aligned_run = [&](const std::vector<Copy>& run, int axis) {
+    const Index start = at(position, run[0]);
+    const int64_t width = std::ssize(run);
+    const auto joins = [&](const Copy& next) {
+      const auto agrees = [&](const Index& bound) { return at(bound, next) / width == at(bound, run[0]) / width; };
+      return at(position, next) == start + (next[axis] - run[0][axis]) &&
+             std::ranges::all_of(region.bounds(), agrees) &&
+             patch_.spans[axis].owned(next[axis]) == patch_.spans[axis].owned(run[0][axis]);
+    };
+    return start % width == Index(0) && std::all_of(run.begin() + 1, run.end(), joins);
+  };
+  for (int axis = 0; axis < context_.stage.rank(); ++axis) {
+    if (!position.uses(axis)) continue;
+    for (auto width = static_cast<int>(std::gcd(patch_.spans[axis].run, most)); width > 1; width /= 2) {
+      std::vector<Copy> run(width, copy);
+      for (int next = 0; next < width; ++next) run[next][axis] += next - copy[axis] % width;
+      if (is_aligned_run(run, axis)) return run;
+    }
+  }
+  return {copy};
 }
 
 int StageBody::consecutive_axis(const Index& position) const {
@@ -83,9 +146,7 @@ int StageBody::consecutive_axis(const Index& position) const {
   return -1;
 }
 
-ArrayAccess StageBody::array(int number) const {
-  return {context_.builder, context_.indexer, context_.target, number, context_.kernel.arrays[number].dtype};
-}
+ArrayAccess StageBody::array(int number) const { return context_.array(number, context_.kernel.arrays[number].dtype); }
 
 /// A masked load from an unmapped page costs a CPU hundreds of nanoseconds, even with no lane active. So where padding
 /// is wide, a vector that lies wholly in it is pointed at the array's start.
@@ -129,6 +190,19 @@ Reg StageBody::load(const tile::Value& value, const Copy& copy) {
   return value.dtype == DType::Bool ? builder.map(ScalarOp::Ne, {loaded, builder.number(loaded, 0)}) : loaded;
 }
 
+void StageBody::load_run(tile::ValueId id, const Copy& copy) {
+  Builder& builder = context_.builder;
+  const tile::Value& value = context_.stage.values[id];
+  const std::vector<Copy> run = run_around(copy, value.tensor, value.indices[0], value.region);
+  const Reg condition = context_.indexer.condition(at(value.region, run[0]));
+  const std::vector<Reg> loaded =
+      array(value.tensor).load_run(at(value.indices[0], run[0]), static_cast<int>(run.size()), condition);
+  for (size_t next = 0; next < run.size(); ++next) {
+    const Reg x = loaded[next];
+    set(id, run[next], value.dtype == DType::Bool ? builder.map(ScalarOp::Ne, {x, builder.number(x, 0)}) : x);
+  }
+}
+
 Reg StageBody::compute(const tile::Value& value, const Copy& copy) {
   Builder& builder = context_.builder;
   Arithmetic arithmetic(builder, context_.target);
@@ -163,28 +237,49 @@ Reg StageBody::value(tile::ValueId id, const Copy& copy) {
   Copy own = copy;
   for (int axis = 0; axis < context_.stage.rank(); ++axis)
     own[axis] = holds(context_.varies[id], axis) ? copy[axis] : 0;
-  const Reg reg = compute(context_.stage.values[id], own);
-  return known_[number] = reg;
+  if (context_.target.is_simt() && context_.stage.values[id].is(Kind::Load)) {
+    load_run(id, own);
+  } else {
+    set(id, own, compute(context_.stage.values[id], own));
+  }
+  return known_[number];
+}
+
+Reg StageBody::stored_value(const tile::Store& store, const Copy& copy, const Index& position) {
+  const DType dtype = context_.stage.values[store.value].dtype;
+  Arithmetic arithmetic(context_.builder, context_.target);
+  Reg reg = value(store.value, copy);
+  if (dtype == DType::Bool) reg = arithmetic.cast(reg, dtype, DType::U32);
+  if (!store.adds) return reg;
+  return arithmetic.apply(ScalarOp::Add, dtype, dtype, {array(store.tensor).reload(position, live_lanes(copy)), reg});
 }
 
 void StageBody::store(const tile::Store& store, AxisSet axes) {
-  const DType dtype = context_.stage.values[store.value].dtype;
-  Arithmetic arithmetic(context_.builder, context_.target);
-  ArrayAccess target = array(store.tensor);
+  if (context_.target.is_simt()) return store_runs(store, axes);
   const int axis = consecutive_axis(store.indices[0]);
   for (Copy copy : copies(axis < 0 ? axes : axes & ~(AxisSet{1} << axis))) {
     const Index position = at(store.indices[0], copy);
-    const int count = live_lanes(copy);
     std::vector<Reg> values;
     for (int next = 0; next < (axis < 0 ? 1 : copies_along(axis)); ++next) {
       if (axis >= 0) copy[axis] = next;
-      Reg reg = value(store.value, copy);
-      if (dtype == DType::Bool) reg = arithmetic.cast(reg, dtype, DType::U32);
-      values.push_back(store.adds
-                           ? arithmetic.apply(ScalarOp::Add, dtype, dtype, {target.reload(position + next, count), reg})
-                           : reg);
+      values.push_back(stored_value(store, copy, position + next));
     }
-    target.store(position, std::move(values), count);
+    array(store.tensor).store(position, std::move(values), live_lanes(copy));
+  }
+}
+
+void StageBody::store_runs(const tile::Store& store, AxisSet axes) {
+  std::set<Copy> done;
+  for (const Copy& copy : copies(axes)) {
+    if (done.contains(copy)) continue;
+    const std::vector<Copy> run = run_around(copy, store.tensor, store.indices[0], {});
+    done.insert(run.begin(), run.end());
+    const Index position = at(store.indices[0], run[0]);
+    context_.builder.when(context_.indexer.condition(owned(copy, ~AxisSet{0})), [&] {
+      std::vector<Reg> values;
+      for (const Copy& each : run) values.push_back(stored_value(store, each, position + std::ssize(values)));
+      array(store.tensor).store_run(position, std::move(values));
+    });
   }
 }
 

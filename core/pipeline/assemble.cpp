@@ -102,6 +102,7 @@ class Assembler {
       launch.call = kernels_.add_sort(*sort, scheduled_.tensors[call.operands[0].tensor].type);
     } else {
       launch.call = matmul(call);
+      if (call.operands.size() > 2) std::swap(launch.arguments[2], launch.arguments[3]);
     }
     return launch;
   }
@@ -120,7 +121,8 @@ class Assembler {
             matrix(call.operands[0]),
             matrix(call.operands[1]),
             matrix({call.result, flatten(axis_variables(shape), shape)}),
-            options_.allow_tf32};
+            options_.allow_tf32,
+            call.operands.size() > 2};
   }
 
   ScheduledAgenda& scheduled_;

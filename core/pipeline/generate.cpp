@@ -4,6 +4,7 @@
 #include "core/pipeline/assemble.hpp"
 #include "core/pipeline/credit.hpp"
 #include "core/pipeline/provenance.hpp"
+#include "core/schedule/gpu/restructure.hpp"
 #include "core/schedule/restructure.hpp"
 
 namespace tjit {
@@ -13,6 +14,11 @@ std::string to_string(const std::vector<plan::Module>& modules) {
   std::string text;
   for (const plan::Module& module : modules) text += module.source;
   return text;
+}
+
+Computation restructure_for_gpu(Computation graph, const Target& target, const GenerateOptions& options) {
+  graph = search_small_scatters(split_softmax(streamline_softmax(form_blends(graph))));
+  return target.has_matmul_library ? shape_for_matmul_library(graph, options.allow_tf32) : graph;
 }
 
 }  // namespace
@@ -29,10 +35,10 @@ plan::Plan generate(const Program& program, const Target& target, const Dialect&
   graph = simplify(graph);
   finished("simplify", graph);
   if (options.optimise) {
-    graph = streamline_softmax(simplify(narrow_to_demand(graph)));
-    graph = shape_for_matmul_library(graph, target);
-    if (!target.is_simt()) graph = use_winograd(graph);
-    graph = split_long(split_scatters(separate_padding(graph), target), target);
+    graph = simplify(narrow_to_demand(graph));
+    graph = target.is_simt() ? restructure_for_gpu(graph, target, options)
+                             : separate_padding(use_winograd(streamline_softmax(graph)));
+    graph = split_long(split_scatters(graph, target), target);
     graph = simplify(expand_small(simplify(graph)));
     if (target.has_bf16_dot) graph = simplify(pair_halves(graph));
     // From here on nothing changes how an element is rounded.
@@ -41,7 +47,7 @@ plan::Plan generate(const Program& program, const Target& target, const Dialect&
   }
   graph = split_sorts(graph, target);
 
-  ScheduledAgenda scheduled = schedule_agenda(agenda, {target, options.optimise, options.repeats});
+  ScheduledAgenda scheduled = schedule_agenda(agenda, {target, options.optimise, options.repeats, options.allow_tf32});
   finished("schedule", scheduled, graph.graph);
 
   Assembly assembly = assemble(scheduled, target, dialect, options);

@@ -173,6 +173,21 @@ HostTensor scan(const op::Scan& primitive, const HostTensor& x) {
   });
 }
 
+template <class Wide>
+Wide blend(Reduction reduction, std::span<const Wide> scores, const Wide* values) {
+  const auto is_masked = [](Wide score) { return score == -INFINITY; };
+  if (reduction == Reduction::BlendUnlessEmpty && std::ranges::all_of(scores, is_masked)) return 0;
+  const Wide peak = std::ranges::max(scores);
+  Wide total = 0;
+  Wide sum = 0;
+  for (const Wide score : scores) {
+    const Wide weight = std::exp(score - peak);
+    total += weight;
+    sum += weight * *values++;
+  }
+  return reduction == Reduction::BlendUnlessNan && std::isnan(total) ? 0 : sum / total;
+}
+
 /// Arranges both operands so that the summed labels are last, which makes each element one dot product.
 template <class Wide>
 HostTensor contract(const op::Contract& primitive, const Shape& extents, const TensorType& type, Operands operands) {
@@ -191,7 +206,11 @@ HostTensor contract(const op::Contract& primitive, const Shape& extents, const T
   }
   return generated(type, [&](int64_t i) {
     const Wide* left = rows[0].data() + row_of[0][i] * depth;
-    return narrow(std::transform_reduce(left, left + depth, rows[1].data() + row_of[1][i] * depth, Wide{0}));
+    const Wide* right = rows[1].data() + row_of[1][i] * depth;
+    if constexpr (std::is_floating_point_v<Wide>) {
+      if (is_blend(primitive.reduction)) return narrow(blend(primitive.reduction, std::span(left, depth), right));
+    }
+    return narrow(std::transform_reduce(left, left + depth, right, Wide{0}));
   });
 }
 

@@ -118,19 +118,20 @@ class NodeSlack {
       : node_(node), value_(value), operands_(std::move(operands)), freedom_(freedom) {}
 
   Doubles compute() const {
-    return std::visit(Overloaded{
-                          [&](const op::Map& map) { return of_map(map.op); },
-                          [&](const op::View&) { return of_view(); },
-                          [&](const op::Concat&) { return of_move(operands_.size()); },
-                          [&](const op::Scatter& scatter) { return scatter.adds ? of_sum(2) : of_move(2); },
-                          [&](const op::Reduce& reduce) { return of_reduction(reduce.reduction); },
-                          [&](const op::Scan& scan) { return of_reduction(scan.reduction); },
-                          [&](const op::Contract&) { return of_sum(2); },
-                          [&](const op::Derivative&) { return operands_[0]->slack; },
-                          [&](const op::AllReduce&) { return operands_[0]->slack; },
-                          [&](const auto&) { return all_or_nothing(); },
-                      },
-                      node_.op);
+    return std::visit(
+        Overloaded{
+            [&](const op::Map& map) { return of_map(map.op); },
+            [&](const op::View&) { return of_view(); },
+            [&](const op::Concat&) { return of_move(operands_.size()); },
+            [&](const op::Scatter& scatter) { return scatter.adds ? of_sum(2) : of_move(2); },
+            [&](const op::Reduce& reduce) { return of_reduction(reduce.reduction); },
+            [&](const op::Scan& scan) { return of_reduction(scan.reduction); },
+            [&](const op::Contract& product) { return is_blend(product.reduction) ? of_blend() : of_sum(2); },
+            [&](const op::Derivative&) { return operands_[0]->slack; },
+            [&](const op::AllReduce&) { return operands_[0]->slack; },
+            [&](const auto&) { return all_or_nothing(); },
+        },
+        node_.op);
   }
 
  private:
@@ -138,8 +139,10 @@ class NodeSlack {
   bool is_exact_from(size_t first) const { return std::all_of(operands_.begin() + first, operands_.end(), is_exact); }
   Doubles all_or_nothing() const { return everywhere(is_exact_from(0) ? 0 : kUnknown); }
 
-  /// Applies a primitive in f64 to `measure(value, slack)` of the first operands. The others are positions.
-  Doubles apply(const Op& op, size_t measured, const std::function<double(double, double)>& measure) const {
+  /// Applies a primitive in f64 to `measure(value, slack)` of the first operands, or to the values themselves of the
+  /// very first `plain` ones. The others are positions.
+  Doubles apply(const Op& op, size_t measured, const std::function<double(double, double)>& measure,
+                size_t plain = 0) const {
     Graph graph;
     std::vector<HostTensor> tensors;
     std::vector<NodeId> parameters;
@@ -149,7 +152,8 @@ class NodeSlack {
         tensor = HostTensor({DType::F64, tensor.type().shape});
         auto* elements = reinterpret_cast<double*>(tensor.mutable_data());
         for (int64_t i = 0; i < std::ssize(operand->slack); ++i) {
-          elements[i] = measure(operand->value.at(i).as_double(), operand->slack[i]);
+          const double value = operand->value.at(i).as_double();
+          elements[i] = tensors.size() < plain ? value : measure(value, operand->slack[i]);
         }
       }
       parameters.push_back(graph.parameter(static_cast<int>(tensors.size()), tensor.type()));
@@ -241,7 +245,8 @@ class NodeSlack {
   double factor_drift() const {
     constexpr double kTf32Epsilon = 0x1p-10;
     if (!node_.is<op::Contract>() || node_.type.dtype != DType::F32) return 0;
-    const bool may_narrow = is_half(freedom_.working_type) && !is_exact_from(0);
+    const bool may_narrow =
+        is_half(freedom_.working_type) && (!is_exact_from(0) || is_blend(node_.as<op::Contract>()->reduction));
     return (freedom_.allows_tf32 ? 2 * kTf32Epsilon : 0) + (may_narrow ? Precision(freedom_.working_type).epsilon : 0);
   }
 
@@ -274,6 +279,16 @@ class NodeSlack {
         slack[i] = widened[i] - magnitude[i] + (precision.drift() + narrowing) * widened[i] + underflow;
       }
     }
+    return slack;
+  }
+
+  /// Scores that are off by d change each weight by a factor of at most exp(2 d).
+  Doubles of_blend() const {
+    const double doubt = std::ranges::max(operands_[0]->slack);
+    const double share = std::expm1(2 * doubt) + Precision(node_.type.dtype).drift() + factor_drift();
+    Doubles slack = apply(
+        node_.op, 2, [&](double value, double own) { return own + share * (std::abs(value) + own); }, 1);
+    for (double& each : slack) each = std::isfinite(each) ? each : kUnknown;
     return slack;
   }
 

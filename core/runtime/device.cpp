@@ -99,7 +99,7 @@ std::unique_ptr<driver::Code> Device::load(const plan::Plan& plan) {
   for (const plan::Kernel& kernel : plan.kernels) {
     require(kernel, kernel.items, limits.max_items, "groups");
     require(kernel, kernel.threads, limits.max_group_threads, "threads in a group");
-    if (limits.is_simt()) require(kernel, kernel.scratch_bytes, limits.cache_bytes, "bytes of shared memory");
+    require(kernel, kernel.scratch_bytes, limits.max_scratch_bytes, "bytes of shared memory");
   }
   return device_->load(plan);
 }

@@ -5,8 +5,8 @@
 #include <span>
 
 #include "core/graph/computation.hpp"
+#include "core/schedule/gpu/restructure.hpp"
 #include "core/schedule/inlining_policy.hpp"
-#include "core/schedule/restructure.hpp"
 #include "core/schedule/scatter_axes.hpp"
 #include "core/schedule/stage_copy.hpp"
 #include "core/support/backwards.hpp"
@@ -141,15 +141,18 @@ class StageBuilder {
     const std::vector<Request>& requests = nodes_[id].requests;
     if (node.operands.empty()) return {true, "it depends on nothing but its position"};
     if (!options_.fuses && !node.is<op::View>()) return {false, "fusion is off"};
-    if (node.is<op::Map>() || node.is<op::View>()) return judge_elementwise(graph_, node, costs_[id], requests);
+    if (as_library_product(id)) return {false, "the matrix library computes it"};
+    if (node.is<op::Map>() || node.is<op::View>())
+      return judge_elementwise(graph_, node, costs_[id], requests, options_.target);
     if (!is_labelled(node)) return {false, "its elements cannot be computed one at a time"};
-    if (is_library_product(node)) return {false, "the matrix library computes it"};
+
     const auto resident = residents_.find(requests[0].stage);
     return judge_reduction(graph_, node, requests, resident == residents_.end() ? nullptr : resident->second);
   }
 
-  bool is_library_product(const Node& node) const {
-    return options_.fuses && suits_matmul_library(graph_, node, options_.target);
+  std::optional<LibraryProduct> as_library_product(NodeId id) const {
+    return library_product(graph_, id,
+                           [&](NodeId inner) { return is_private(inner) && !options_.pinned.contains(inner); });
   }
 
   Stage& add_stage(const Shape& shape, NodeId id) {
@@ -215,7 +218,7 @@ class StageBuilder {
     if (node.is<op::Concat>()) return store_concat(node, tensor);
     if (node.is<op::Scan>()) return store_scan(id, tensor);
     if (node.is<op::Scatter>()) return store_scatter(id, tensor);
-    if (is_library_product(node)) return store_library_product(id, tensor);
+    if (const auto product = as_library_product(id)) return store_library_product(id, *product, tensor);
     if (node.is<op::Sort>() || node.is<op::AllReduce>()) {
       reversed_steps_.emplace_back(Call{node.op, {{home_of(node.operands[0])}}, tensor, 0, id});
       return;
@@ -302,9 +305,9 @@ class StageBuilder {
     }
   }
 
-  void store_library_product(NodeId product, TensorId tensor) {
-    const Node& node = graph_[product];
-    Call call{node.op, {}, tensor, graph_.shape(node.operands[0]).back(), product};
+  void store_library_product(NodeId result, const LibraryProduct& product, TensorId tensor) {
+    const Node& node = graph_[product.product];
+    Call call{node.op, {}, tensor, graph_.shape(node.operands[0]).back(), result};
     const auto is_widened = [&](NodeId id) { return !nodes_[id].is_given && is_free_cast(graph_, graph_[id]); };
     const auto narrow_dtype = [&](NodeId id) { return graph_.dtype(graph_[id].operands[0]); };
     const bool reads_halves = std::ranges::all_of(node.operands, is_widened) &&
@@ -320,6 +323,7 @@ class StageBuilder {
       }
       call.operands.push_back({home_of(id), position});
     }
+    if (product.bias) call.operands.push_back({home_of(*product.bias)});
     reversed_steps_.emplace_back(std::move(call));
   }
 
@@ -401,6 +405,7 @@ class StageBuilder {
     for (size_t slot = 0; slot < form.labels.size(); ++slot) {
       terms.push_back(request(node.operands[slot], stage, form.pick(slot, labels), true));
     }
+    if (is_blend(form.reduction)) terms[0] = append(stage, {.kind = Kind::Weight, .operands = {terms[0]}});
     if (terms.size() == 2) terms = {append(stage, map_value(ScalarOp::Mul, node.type.dtype, terms))};
     if (is_positional(form.reduction)) {
       terms.push_back(append(stage, {.kind = Kind::Iota, .dtype = node.type.dtype, .indices = {labels.back()}}));

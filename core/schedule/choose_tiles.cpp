@@ -5,7 +5,7 @@
 
 #include "core/schedule/access_pattern.hpp"
 #include "core/schedule/footprint.hpp"
-#include "core/schedule/map_axes.hpp"
+#include "core/schedule/gpu/size_groups.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit::tile {
@@ -111,19 +111,6 @@ class TileSizer {
          [&] { return kernel_.grid.back().tile < kRowsForEachPanel && kernel_.items() >= kManyItems; });
   }
 
-  void size_for_simt() {
-    const Stage& heaviest = heaviest_stage(kernel_);
-    const auto wants_more = [&] {
-      return kernel_.items() > target_.max_items || std::ranges::any_of(kernel_.stages, [&](const Stage& stage) {
-               return stage.work() * 16 >= heaviest.work() && busy_threads(stage) < kGroupThreads;
-             });
-    };
-    const int64_t room = target_.cache_bytes * 3 / 4;
-    if (heaviest.lane_axis >= 0 && heaviest.axes[heaviest.lane_axis].grid >= 0)
-      grow(heaviest.axes[heaviest.lane_axis].grid, room, wants_more);
-    for (int grid = static_cast<int>(kernel_.grid.size()); grid-- > 0;) grow(grid, room, wants_more);
-  }
-
  private:
   /// The wider a product's tile, the fewer times its broadcast operand is streamed past or packed. But once the panels
   /// outgrow the cache, the tile must be tall enough to repay fetching each.
@@ -177,13 +164,6 @@ class TileSizer {
     return widest;
   }
 
-  int64_t busy_threads(const Stage& stage) const {
-    int64_t threads = stage.lanes;
-    for (int axis = 0; axis < stage.parallel; ++axis)
-      threads *= tile_extent(kernel_, stage.axes[axis]) / stage.axes[axis].unroll;
-    return threads;
-  }
-
   Kernel& kernel_;
   const Tensors& tensors_;
   const Target& target_;
@@ -213,8 +193,9 @@ void frame_local(const Kernel& kernel, const Stage& stage, const Store& store, T
     tensor.local_origin[dimension] =
         kernel.tile_number(axis.grid) * kernel.grid[axis.grid].tile + axis.halo.value_or(Range{}).low;
   }
-  if (!target.is_simt() && !store.indices.empty() && store.indices.back().as_variable() >= 0)
-    tensor.local_shape.back() = padded_row(tensor.local_shape.back());
+  if (store.indices.empty() || store.indices.back().as_variable() < 0) return;
+  int64_t& length = tensor.local_shape.back();
+  length = target.is_simt() ? banked_row(tensor) : padded_row(length);
 }
 
 }  // namespace
@@ -222,7 +203,7 @@ void frame_local(const Kernel& kernel, const Stage& stage, const Store& store, T
 void choose_tiles(Kernel& kernel, Tensors& tensors, const ScheduleOptions& options) {
   const Target& target = options.target;
   if (target.is_simt()) {
-    TileSizer(kernel, tensors, target).size_for_simt();
+    size_groups(kernel, tensors, target);
   } else {
     tile_for_simd(kernel, tensors, options);
   }

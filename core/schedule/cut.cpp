@@ -15,6 +15,15 @@ int64_t piece_length(int64_t extent, int64_t wanted, int64_t multiple) {
   return least;
 }
 
+NodeId extended(Graph& graph, NodeId x, int axis, int64_t length, Scalar filling) {
+  Shape shape = graph.shape(x);
+  shape[axis] = length;
+  const Indices position = axis_variables(shape);
+  if (filling.bits == 0) return graph.view(x, shape, position);
+  const NodeId is_inside = graph.mask(Region::inside(position, graph.shape(x)), shape);
+  return graph.map(ScalarOp::Select, {is_inside, graph.view(x, shape, position), graph.constant(filling, shape)});
+}
+
 NodeId Cut::fold(Graph& graph, NodeId x, int at) const {
   Shape shape = graph.shape(x);
   shape[at] = length;

@@ -20,6 +20,9 @@ inline int64_t columns_per_item(const Target& target) { return target.is_simt() 
 /// The first multiple from `wanted` on, or one a little further that leaves no rest.
 int64_t piece_length(int64_t extent, int64_t wanted, int64_t multiple);
 
+/// `x` with `filling` after its end along an axis, up to `length`.
+NodeId extended(Graph& graph, NodeId x, int axis, int64_t length, Scalar filling);
+
 /// An axis as `pieces` pieces of `length` each, and perhaps a rest.
 struct Cut {
   int axis = 0;

@@ -18,16 +18,17 @@ bool is_same_memory(const Tensors& tensors, TensorId a, TensorId b) {
 }
 
 std::vector<Array> collect_arrays(const Kernel& kernel, const Tensors& tensors) {
-  // Offsets keep whole vectors aligned.
-  constexpr int64_t kAlignment = 4;
   std::vector<Array> arrays;
   for (const Stage& stage : kernel.stages) {
     for_each_access(stage, [&](TensorId tensor, const Indices& indices, bool is_store) {
       const int64_t start = tensors[tensor].is_local ? 0 : address(tensors[tensor], indices).constant();
-      const int64_t offset = std::clamp<int64_t>(start, 0, tensors[tensor].type.size() - 1) / kAlignment * kAlignment;
+      // Offsets keep whole vectors aligned.
+      const int64_t alignment = std::max(4, 16 / bytes_of(tensors[tensor].type.dtype));
+      const int64_t offset = std::clamp<int64_t>(start, 0, tensors[tensor].type.size() - 1) / alignment * alignment;
       auto array = std::ranges::find_if(
           arrays, [&](const Array& known) { return is_same_memory(tensors, known.tensor, tensor); });
-      if (array == arrays.end()) array = arrays.insert(array, {tensors[tensor].type.dtype, false, -1, tensor, offset});
+      if (array == arrays.end())
+        array = arrays.insert(array, {tensors[tensor].type.dtype, false, -1, tensor, offset, tensors[tensor].is_fixed});
       array->written |= is_store;
       array->offset = std::min(array->offset, offset);
     });

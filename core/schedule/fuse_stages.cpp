@@ -4,6 +4,9 @@
 #include <map>
 
 #include "core/schedule/footprint.hpp"
+#include "core/schedule/gpu/products.hpp"
+#include "core/schedule/gpu/size_groups.hpp"
+#include "core/support/knob.hpp"
 
 namespace tjit::tile {
 namespace {
@@ -27,7 +30,7 @@ struct Tie {
 /// The producer's axis that a load moves along in step with a grid axis, and how far around the tile it reaches.
 std::optional<Tie> tie_of_load(const Stage& reader, const Value& load, int grid, const Store& store) {
   const int reading = reader.axis_on(grid);
-  for (size_t dimension = 0; dimension < load.indices.size(); ++dimension) {
+  for (size_t dimension = 0; reading >= 0 && dimension < load.indices.size(); ++dimension) {
     const int64_t shift = load.indices[dimension].constant();
     const int axis = store.indices[dimension].as_variable();
     if (axis < 0 || (load.indices[dimension] - shift).as_variable() != reading) continue;
@@ -69,7 +72,7 @@ std::optional<Tie> tie_to_siblings(const Kernel& kernel, int grid, const Stage& 
   const std::map<TensorId, Index> own = large_loads(stage);
   for (const Stage& sibling : kernel.stages) {
     for (const auto& [tensor, position] : own.empty() ? own : large_loads(sibling)) {
-      const int64_t stride = position.factor_of(sibling.axis_on(grid));
+      const int64_t stride = sibling.axis_on(grid) < 0 ? 0 : position.factor_of(sibling.axis_on(grid));
       for (int axis = 0; axis < stage.parallel && stride != 0 && own.contains(tensor); ++axis) {
         if (own.at(tensor).factor_of(axis) == stride && stage.axes[axis].extent == kernel.grid[grid].extent)
           return Tie{axis, {}};
@@ -83,7 +86,7 @@ void drop_grid_axis(Kernel& kernel, int grid) {
   kernel.grid.erase(kernel.grid.begin() + grid);
   for (Stage& stage : kernel.stages) {
     for (Axis& axis : stage.axes) {
-      if (axis.grid == grid) axis = {axis.extent, axis.unroll};
+      if (axis.grid == grid) std::tie(axis.grid, axis.halo) = std::pair(-1, std::nullopt);
       if (axis.grid > grid) --axis.grid;
     }
   }
@@ -97,6 +100,34 @@ bool has_untiled_reuse(const Stage& stage) {
   return std::ranges::any_of(dependences(stage), [&](AxisSet varies) {
     return (varies & stage.serial_axes()) != 0 && (untiled & ~varies) != 0;
   });
+}
+
+double tile_points(const Kernel& kernel, const Stage& stage) {
+  double points = 1;
+  for (const Axis& axis : stage.axes) points *= static_cast<double>(tile_extent(kernel, axis));
+  return points;
+}
+
+/// Whether each tile of a GPU's kernel can run the first stage for itself sooner than another launch would.
+bool is_cheap_to_repeat(Kernel& kernel) {
+  const double kMostPoints = knob("REPEAT", 1 << 13);
+  constexpr double kBriefKernel = 1 << 26;
+  set_least_tiles(kernel);
+  const double points = tile_points(kernel, kernel.stages[0]);
+  return points <= kMostPoints && points * static_cast<double>(kernel.items()) <= kBriefKernel / 4 &&
+         work_of(kernel) <= kBriefKernel;
+}
+
+/// Whether a GPU's group would take many long sums in turn, where other groups could have had some.
+bool is_serialised(const Kernel& kernel) {
+  constexpr double kLongSum = 256;
+  constexpr double kBriefTile = 1 << 14;
+  const Stage& stage = kernel.stages[0];
+  const auto is_walked = [&](const Axis& axis) {
+    return axis.grid < 0 && axis.extent > int64_t{axis.unroll} * axis.threads;
+  };
+  return stage.points(stage.serial_axes()) >= kLongSum && tile_points(kernel, stage) > kBriefTile &&
+         std::any_of(stage.axes.begin(), stage.axes.begin() + stage.parallel, is_walked);
 }
 
 class Fuser {
@@ -150,7 +181,7 @@ class Fuser {
   /// The kernel at a position, if it could take one more stage.
   Kernel* with_room(int position, const Stage& stage) {
     auto* kernel = std::get_if<Kernel>(&reversed_[position]);
-    if (kernel == nullptr || kernel->stages.size() >= kMostStages) return nullptr;
+    if (kernel == nullptr || is_whole_group(*kernel) || kernel->stages.size() >= kMostStages) return nullptr;
     // A patch may come to be done in place, which more loads could prevent. A scatter's loop gains too much to care.
     const Stage& last = kernel->stages.back();
     const bool feeds_loop = stage.kind == Stage::Kind::Map && last.parallel < last.rank() && !target_.is_simt();
@@ -162,7 +193,8 @@ class Fuser {
 
   std::optional<int> join(const Kernel& alone) {
     const Stage& stage = alone.stages[0];
-    if (is_patch(stage)) return std::nullopt;
+    if (is_whole_group(alone)) refuse(alone, "it is a product that takes all of a group's threads and scratch memory");
+    if (is_patch(stage) || is_whole_group(alone)) return std::nullopt;
     const Readers readers = readers_[stage.stores[0].tensor];
     if (readers.first >= 0 && join_reader(readers, alone)) return readers.first;
     const int newest = static_cast<int>(reversed_.size()) - 1;
@@ -183,12 +215,19 @@ class Fuser {
     if (kernel == nullptr) return refuse(alone, "the launch that reads it can take no further stage");
     Tensor& tensor = tensors_[alone.stages[0].stores[0].tensor];
     tensor.is_local = readers.first == readers.last && tensor.buffer < 0;
-    Kernel fused = with_stage(*kernel, alone.stages[0]);
-    for (int grid = static_cast<int>(fused.grid.size()); grid-- > 0;) {
-      const std::optional<Tie> tie = tie_to_readers(*kernel, grid, alone.stages[0]);
-      if (!tie || !follow(fused, grid, *tie, tensor.is_local)) drop_grid_axis(fused, grid);
+    const auto with_producer = [&](bool repeats) {
+      Kernel fused = with_stage(*kernel, alone.stages[0]);
+      for (int grid = static_cast<int>(fused.grid.size()); grid-- > 0;) {
+        const std::optional<Tie> tie = tie_to_readers(*kernel, grid, alone.stages[0]);
+        if ((!tie || !follow(fused, grid, *tie, tensor.is_local)) && !repeats) drop_grid_axis(fused, grid);
+      }
+      return fused;
+    };
+    bool is_fused = adopt(*kernel, alone, with_producer(false));
+    if (!is_fused && tensor.is_local && target_.is_simt()) {
+      Kernel fused = with_producer(true);
+      is_fused = is_cheap_to_repeat(fused) && adopt(*kernel, alone, std::move(fused));
     }
-    const bool is_fused = adopt(*kernel, alone, std::move(fused));
     tensor.is_local &= is_fused;
     return is_fused;
   }
@@ -215,8 +254,14 @@ class Fuser {
     Axis& axis = stage.axes[tie.axis];
     if (axis.grid >= 0) return false;
     if (tie.halo != Range{} || axis.extent != kernel.grid[grid].extent) {
-      if (!is_local || target_.is_simt() || stage.step(tie.axis) > 1 || tie.halo.high - tie.halo.low > kWidestHalo)
-        return false;
+      if (!is_local || tie.halo.high - tie.halo.low > kWidestHalo) return false;
+      if (target_.is_simt()) {
+        // A GPU's threads cannot skip an empty halo, so it must hold the tile.
+        if (axis.threads > 1 || tie.halo.low > 0 || tie.halo.high < 0 || axis.extent < kernel.grid[grid].extent)
+          return false;
+        axis.unroll = axis.run = 1;
+      }
+      if (stage.step(tie.axis) > 1) return false;
       if (tie.halo.high > tie.halo.low && stage.points(stage.serial_axes()) > kLongestRepeatedLoop) return false;
       axis.halo = tie.halo;
     }
@@ -226,7 +271,7 @@ class Fuser {
 
   /// Replaces `kernel` with `fused` if that keeps the machine busy and its data in cache.
   bool adopt(Kernel& kernel, const Kernel& alone, Kernel fused) const {
-    set_least_tiles(fused);
+    target_.is_simt() ? set_least_group_tiles(fused) : set_least_tiles(fused);
     const bool keeps_axes = fused.grid.size() == kernel.grid.size() && fused.grid.size() == alone.grid.size();
     // A launch costs a CPU next to nothing, and separate kernels can be shared.
     if (fused.grid.empty() && !keeps_axes && !target_.is_simt())
@@ -237,6 +282,9 @@ class Fuser {
         {wanted, work_of(fused) / kWorkOfAnItem, static_cast<double>(std::max(kernel.items(), alone.items()))});
     if (static_cast<double>(fused.items()) < enough)
       return refuse(alone, "one kernel for it and its reader would have too few tiles to share out");
+
+    if (target_.is_simt() && is_serialised(fused))
+      return refuse(alone, "its reader's tiles would take its long sums one after another");
 
     // Past a CPU's cache, scratch memory is still no slower than a stored tensor. A GPU has a hard limit.
     const int64_t local = local_bytes(fused, tensors_);

@@ -9,19 +9,6 @@
 namespace tjit::tile {
 namespace {
 
-/// Calls `visit(tensor, is_store)` for each tensor that a step reads or writes.
-template <class AnyStep, class Visit>
-void for_each_tensor(AnyStep& step, const Visit& visit) {
-  if (auto* call = std::get_if<Call>(&step)) {
-    for (auto& operand : call->operands) visit(operand.tensor, false);
-    visit(call->result, true);
-    return;
-  }
-  for (auto& stage : std::get<Kernel>(step).stages) {
-    for_each_access(stage, [&](auto& tensor, const Indices&, bool is_store) { visit(tensor, is_store); });
-  }
-}
-
 /// The steps that touch one buffer, in order, and the tensors through which they do.
 struct Traffic {
   std::vector<int> readers;

@@ -22,6 +22,13 @@ double evaluations(const Request& request) {
   return request.stage->points(request.is_in_loop ? ~tile::AxisSet{0} : ~request.stage->serial_axes());
 }
 
+bool varies_in_loop(const Request& request) {
+  bool varies = false;
+  for (const Index& index : request.indices)
+    index.for_each_atom([&](const Atom& atom) { varies |= request.stage->is_serial(atom.id); });
+  return varies;
+}
+
 /// How many of the evaluations are one and the same, because they differ only along tiny axes, which are unrolled.
 double shared_by_unrolling(const Request& request) {
   int64_t copies = 1;
@@ -64,12 +71,14 @@ bool can_be_affine(const Index& index) {
 bool has_same_loops(const Graph& graph, const Node& a, const Node& b) {
   const Labelled first = labelled(graph, a);
   const Labelled second = labelled(graph, b);
-  return a.type.rank() == b.type.rank() && first.extents == second.extents && first.labels == second.labels;
+  return !is_blend(first.reduction) && !is_blend(second.reduction) && a.type.rank() == b.type.rank() &&
+         first.extents == second.extents && first.labels == second.labels;
 }
 
 }  // namespace
 
-Verdict judge_elementwise(const Graph& graph, const Node& node, InlineCost cost, const std::vector<Request>& requests) {
+Verdict judge_elementwise(const Graph& graph, const Node& node, InlineCost cost, const std::vector<Request>& requests,
+                          const Target& target) {
   if (std::ranges::any_of(requests, is_tangled)) return {false, "its users' index arithmetic has grown too long"};
   const auto is_full = [&](size_t limit) {
     return std::ranges::any_of(requests, [&](const Request& request) { return request.stage->values.size() > limit; });
@@ -81,13 +90,13 @@ Verdict judge_elementwise(const Graph& graph, const Node& node, InlineCost cost,
   const auto is_read_often = [&](const Request& request) {
     return request.is_in_loop && evaluations(request) >= kReadsToStorePadding * static_cast<double>(node.type.size());
   };
-  if (node.is<op::View>() && !node.as<op::View>()->region.is_everywhere() &&
+  if (!target.is_simt() && node.is<op::View>() && !node.as<op::View>()->region.is_everywhere() &&
       std::ranges::any_of(requests, is_read_often)) {
     return {false, "storing its padding once is cheaper than testing for it at each read"};
   }
   if (is_free) return {true, "it only changes how elements are read"};
 
-  if (cost.operations > kStoreCost && std::ranges::any_of(requests, is_scattered_singly)) {
+  if (!target.is_simt() && cost.operations > kStoreCost && std::ranges::any_of(requests, is_scattered_singly)) {
     return {false, "the scatter that uses it takes one element at a time, and it is quicker in vectors"};
   }
 
@@ -96,7 +105,10 @@ Verdict judge_elementwise(const Graph& graph, const Node& node, InlineCost cost,
     const bool is_uniform =
         cost.operations <= kUniformCost && std::ranges::all_of(request.indices, &Index::is_constant);
     if (cost.ends_reduction || !is_uniform) {
-      repeats += evaluations(request) / (cost.ends_reduction ? 1 : shared_by_unrolling(request));
+      // A GPU's thread computes what is the same all along its loop once.
+      const bool is_hoisted = target.is_simt() && !cost.ends_reduction && !varies_in_loop(request);
+      repeats += is_hoisted ? request.stage->points(~request.stage->serial_axes()) / shared_by_unrolling(request)
+                            : evaluations(request) / (cost.ends_reduction ? 1 : shared_by_unrolling(request));
     }
   }
   repeats = repeats / static_cast<double>(node.type.size()) - 1;

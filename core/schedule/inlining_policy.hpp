@@ -5,6 +5,7 @@
 
 #include "core/schedule/inline_costs.hpp"
 #include "core/schedule/tile.hpp"
+#include "core/target/target.hpp"
 
 namespace tjit {
 
@@ -22,7 +23,8 @@ struct Verdict {
 };
 
 /// Whether a map or a view is better computed by each stage that needs it than stored.
-Verdict judge_elementwise(const Graph& graph, const Node& node, InlineCost cost, const std::vector<Request>& requests);
+Verdict judge_elementwise(const Graph& graph, const Node& node, InlineCost cost, const std::vector<Request>& requests,
+                          const Target& target);
 
 /// Whether a reduction can run inside the stage that needs it, which then holds `resident` already, if not null.
 Verdict judge_reduction(const Graph& graph, const Node& node, const std::vector<Request>& requests,

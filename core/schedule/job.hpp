@@ -28,7 +28,8 @@ struct Job {
 struct ScheduleOptions {
   Target target;
   bool fuses = true;
-  bool prepares_weights = false;      ///< Pack fixed tensors once, ahead of the steps. Never changes a result.
+  bool prepares_weights = false;  ///< Pack fixed tensors once, ahead of the steps. Never changes a result.
+  bool allows_tf32 = false;
   std::unordered_set<NodeId> pinned;  ///< See pin_shared_sums.
 };
 

@@ -38,26 +38,6 @@ bool scatters_along(const Stage& stage, const std::vector<AxisSet>& varies, int 
   return changes;
 }
 
-/// Unrolls the tiny axes along which copies of the body share work, settle a mask, or fill the gaps between lanes.
-void unroll_tiny_axes(Stage& stage, const std::vector<AxisSet>& varies) {
-  int64_t copies = 1;
-  for (int axis = stage.parallel; axis-- > 0;) {
-    const int64_t extent = stage.axes[axis].extent;
-    if (extent > kTinyExtent || axis == stage.lane_axis || stage.axes[axis].halo) continue;
-    bool gains = !stage.is_serial(stage.lane_axis) && axis > stage.lane_axis;
-    for (size_t id = 0; id < stage.values.size(); ++id) {
-      const Value& value = stage.values[id];
-      gains |= value.is(Kind::Mask) && holds(varies[id], axis);
-      gains |=
-          value.is(Kind::Map) && !holds(varies[id], axis) && stage.points(varies[id]) * kTinyExtent >= stage.points();
-    }
-    if (scatters_along(stage, varies, axis)) continue;
-    if (!gains || copies * extent > kTinyExtent * kTinyExtent) continue;
-    copies *= extent;
-    stage.axes[axis].unroll = static_cast<int>(extent);
-  }
-}
-
 /// Remembers the quickest of the mappings that a stage has been given.
 class Quickest {
  public:
@@ -135,10 +115,31 @@ Stage without_loops(Stage stage) {
   return with_axes(stage, {stage.axes.begin(), stage.axes.begin() + stage.parallel}, stage.parallel, stage.variables());
 }
 
-double map_to_simd(Stage& stage, const Tensors& tensors, const Target& target) {
+}  // namespace
+
+void unroll_tiny_axes(Stage& stage, const std::vector<AxisSet>& varies) {
+  int64_t copies = 1;
+  for (int axis = stage.parallel; axis-- > 0;) {
+    const int64_t extent = stage.axes[axis].extent;
+    if (extent > kTinyExtent || axis == stage.lane_axis || stage.axes[axis].halo) continue;
+    bool gains = !stage.is_serial(stage.lane_axis) && axis > stage.lane_axis;
+    for (size_t id = 0; id < stage.values.size(); ++id) {
+      const Value& value = stage.values[id];
+      gains |= value.is(Kind::Mask) && holds(varies[id], axis);
+      gains |=
+          value.is(Kind::Map) && !holds(varies[id], axis) && stage.points(varies[id]) * kTinyExtent >= stage.points();
+    }
+    if (scatters_along(stage, varies, axis)) continue;
+    if (!gains || copies * extent > kTinyExtent * kTinyExtent) continue;
+    copies *= extent;
+    stage.axes[axis].unroll = static_cast<int>(extent);
+  }
+}
+
+double map_axes(Stage& stage, const Tensors& tensors, const Target& target) {
   if (stage.rarely_loops()) {
     Stage usual = without_loops(stage);
-    const double time = map_to_simd(usual, tensors, target);
+    const double time = map_axes(usual, tensors, target);
     std::ranges::copy(usual.axes, stage.axes.begin());
     std::tie(stage.lane_axis, stage.lanes) = std::tie(usual.lane_axis, usual.lanes);
     return time;
@@ -169,70 +170,6 @@ double map_to_simd(Stage& stage, const Tensors& tensors, const Target& target) {
     stage.axes[turns].unroll = static_cast<int>(
         std::min<int64_t>(stage.lane_axis < 0 && stage.values.size() < 16 ? 8 : 2, stage.axes[turns].extent));
   return time;
-}
-
-/// Memory transactions, slowed by any part of the GPU that the threads leave idle.
-double simt_time(const Stage& stage, const std::vector<AccessPattern>& accesses) {
-  constexpr double kThreadsToFill = 1 << 16;
-  double transactions = stage.points() / 4;
-  for (const AccessPattern& access : accesses) {
-    const std::optional<int64_t> stride = stage.lane_axis < 0 ? 0 : access.strides[stage.lane_axis];
-    const double sectors = stride ? std::clamp(std::abs(static_cast<double>(*stride)), 0.25, 8.0) : 8;
-    transactions +=
-        sectors * stage.points((access.varies & stage.serial_axes()) != 0 ? ~AxisSet{0} : ~stage.serial_axes());
-  }
-  const double threads = stage.points(~stage.serial_axes()) * stage.lanes;
-  return (transactions + threads * std::log2(stage.lanes)) / std::min(threads, kThreadsToFill);
-}
-
-/// Gives each thread four consecutive elements where that leaves threads enough, and a product a second axis of four.
-void unroll_for_simt(Stage& stage, const std::vector<AccessPattern>& accesses) {
-  constexpr double kPlenty = 1 << 16;
-  constexpr int kWidth = 4;
-  const int lane_axis = stage.lane_axis;
-  if (lane_axis < 0 || stage.kind > Stage::Kind::Reduce || stage.values.size() > 64) return;
-  const int64_t extent = stage.axes[lane_axis].extent;
-  const double outputs = stage.points(~stage.serial_axes());
-  if (extent % kWidth != 0 || (stage.is_serial(lane_axis) ? extent < kWidth * int64_t{stage.lanes} : outputs < kPlenty))
-    return;
-  stage.axes[lane_axis].unroll = kWidth;
-  for (int axis = stage.parallel; axis-- > 0 && outputs >= kWidth * kPlenty;) {
-    const auto is_shared = [&](const AccessPattern& access) {
-      return panel_reuse(stage, access) > 1 && !holds(access.varies, axis);
-    };
-    if (stage.axes[axis].extent % kWidth != 0 || std::ranges::none_of(accesses, is_shared)) continue;
-    stage.axes[axis].unroll = kWidth;
-    break;
-  }
-}
-
-double map_to_simt(Stage& stage, const Tensors& tensors, const Target& target) {
-  const std::vector<AxisSet> varies = dependences(stage);
-  const std::vector<AccessPattern> accesses = access_patterns(stage, tensors, target.warp_threads);
-  Quickest quickest;
-  const auto offer = [&](int axis, int lanes) {
-    start_mapping(stage, varies, axis, lanes);
-    quickest.offer(stage, simt_time(stage, accesses));
-  };
-  if (stage.parallel == 0) offer(-1, 1);
-  for (int axis = stage.rank(); axis-- > 0;) {
-    if (!may_hold_lanes(stage, axis)) continue;
-    const int64_t extent = stage.axes[axis].extent;
-    offer(axis, stage.is_serial(axis)
-                    ? static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>(extent, target.warp_threads)))
-                    : 1);
-    if (stage.kind == Stage::Kind::Reduce && stage.is_serial(axis) && extent >= int64_t{4} * kGroupThreads)
-      offer(axis, kGroupThreads);
-  }
-  const double time = quickest.apply(stage);
-  unroll_for_simt(stage, accesses);
-  return time;
-}
-
-}  // namespace
-
-double map_axes(Stage& stage, const Tensors& tensors, const Target& target) {
-  return target.is_simt() ? map_to_simt(stage, tensors, target) : map_to_simd(stage, tensors, target);
 }
 
 }  // namespace tjit::tile

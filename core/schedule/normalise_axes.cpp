@@ -114,6 +114,10 @@ Stage normalise_axes(Stage stage, const Tensors& tensors) {
   for (int axis = stage.parallel - 2; axis > 0; --axis) {
     if (are_short_rows(stage, axis)) join_if_contiguous(stage, axis, tensors);
   }
+  return stage;
+}
+
+Stage with_longer_rows(Stage stage, const Tensors& tensors) {
   while (stage.parallel > 1 && wants_longer_rows(stage, tensors) &&
          join_if_contiguous(stage, stage.parallel - 1, tensors)) {
   }

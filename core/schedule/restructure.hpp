@@ -46,9 +46,4 @@ Computation separate_padding(const Computation& computation);
 /// Has dense bf16 products multiply two elements at a time, for a CPU with that instruction.
 Computation pair_halves(const Computation& computation);
 
-/// Whether the target's matrix library should take this contraction.
-bool suits_matmul_library(const Graph& graph, const Node& node, const Target& target);
-/// Brings each such contraction to the form [batch, m, k] @ [batch, k, n].
-Computation shape_for_matmul_library(const Computation& computation, const Target& target);
-
 }  // namespace tjit

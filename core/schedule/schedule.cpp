@@ -4,6 +4,8 @@
 #include "core/schedule/choose_tiles.hpp"
 #include "core/schedule/finish_kernel.hpp"
 #include "core/schedule/fuse_stages.hpp"
+#include "core/schedule/gpu/map_threads.hpp"
+#include "core/schedule/gpu/products.hpp"
 #include "core/schedule/map_axes.hpp"
 #include "core/schedule/normalise_axes.hpp"
 #include "core/schedule/plan_prefetches.hpp"
@@ -30,8 +32,17 @@ void for_each_kernel(std::vector<Step>& steps, const Visit& visit) {
 }  // namespace
 
 void Scheduler::lay_out(Kernel& kernel) const {
-  kernel.stages[0] = normalise_axes(std::move(kernel.stages[0]), tensors_);
-  map_axes(kernel.stages[0], tensors_, options_.target);
+  Stage& stage = kernel.stages[0];
+  if (is_whole_group(kernel)) return;
+  stage = normalise_axes(std::move(stage), tensors_);
+  if (!options_.target.is_simt()) {
+    stage = with_longer_rows(std::move(stage), tensors_);
+    map_axes(stage, tensors_, options_.target);
+  } else if (options_.fuses && map_product(kernel, tensors_, options_)) {
+    return;
+  } else {
+    map_threads(stage, tensors_, options_.target);
+  }
   give_grid(kernel);
 }
 
@@ -39,10 +50,12 @@ Schedule Scheduler::schedule(const Job& job, const std::vector<Update>& updates)
   const Target& target = options_.target;
   auto [steps, decisions] = build_stages(graph_, job, options_, tensors_);
   if (options_.fuses && !target.is_simt()) choose_layouts(steps, tensors_);
+  if (target.is_simt()) map_attention(steps, tensors_, options_);
   for_each_kernel(steps, [&](Kernel& kernel) { lay_out(kernel); });
   if (options_.fuses) steps = fuse_stages(std::move(steps), tensors_, target);
   coalesce_copies(steps, tensors_);
   for_each_kernel(steps, [&](Kernel& kernel) {
+    if (is_whole_group(kernel)) return;
     if (!writes_pinned(kernel, tensors_)) {
       merge_stages(kernel, tensors_, target);
       if (!target.is_simt()) turn_locals(kernel, tensors_, target);

@@ -3,6 +3,7 @@
 
 #include "core/graph/formula.hpp"
 #include "core/schedule/cut.hpp"
+#include "core/schedule/gpu/restructure.hpp"
 #include "core/schedule/restructure.hpp"
 #include "core/support/math.hpp"
 
@@ -20,12 +21,19 @@ size_t contiguous_axis(const Node& node) {
   return node.type.rank() - 1;
 }
 
+/// Whether neighbouring results read neighbouring elements of an operand.
+bool runs_down_columns(const Graph& graph, const Node& node, const Labelled& form) {
+  for (size_t slot = 0; slot < form.labels.size(); ++slot) {
+    if (form.labels[slot][contiguous_axis(graph[node.operands[slot]])] < node.type.rank()) return true;
+  }
+  return false;
+}
+
 /// Roughly how many work items a reduction has as it stands.
 int64_t available_items(const Graph& graph, const Node& node, const Labelled& form, const Target& target) {
   const int64_t outputs = node.type.size();
-  bool is_across_lanes = node.is<op::Contract>() && least_reuse(form, node.type.rank()) >= 16;
-  for (size_t slot = 0; slot < form.labels.size(); ++slot)
-    is_across_lanes |= form.labels[slot][contiguous_axis(graph[node.operands[slot]])] < node.type.rank();
+  const bool is_across_lanes =
+      (node.is<op::Contract>() && least_reuse(form, node.type.rank()) >= 16) || runs_down_columns(graph, node, form);
   const int64_t per_item = is_across_lanes ? columns_per_item(target) : 1;
   return std::max<int64_t>(1, outputs / per_item / (node.is<op::Contract>() ? 4 : 1));
 }
@@ -43,15 +51,15 @@ int64_t piece_terms(const Graph& graph, const Node& node, const Labelled& form, 
   const int64_t fill_cache = target.cache_bytes / (target.vector_registers / 8 * int64_t{target.vector_bytes});
   constexpr int64_t kMostPieces = 16;
   constexpr int64_t kDenseReuse = 32;
-  const bool overflows =
-      !target.is_simt() && terms > fill_cache * 4 / 5 && least_reuse(form, node.type.rank()) >= kDenseReuse;
+  const bool overflows = terms > fill_cache * 4 / 5 && least_reuse(form, node.type.rank()) >= kDenseReuse;
   return overflows ? std::max(fill_cache / 4, terms / kMostPieces) : 0;
 }
 
 std::optional<Cut> choose_cut(const Graph& graph, const Node& node, const Labelled& form, const Target& target) {
   const int rank = node.type.rank();
   const int64_t terms = element_count({form.extents.begin() + rank, form.extents.end()});
-  int64_t wanted = piece_terms(graph, node, form, terms, target);
+  int64_t wanted = target.is_simt() ? gpu_piece_terms(node, form, runs_down_columns(graph, node, form), target)
+                                    : piece_terms(graph, node, form, terms, target);
   if (wanted == 0 || terms < 2 * wanted) return std::nullopt;
   int label = static_cast<int>(form.extents.size()) - 1;
   for (; form.extents[label] < wanted; --label) wanted = ceil_div(wanted, form.extents[label]);
@@ -117,9 +125,19 @@ NodeId split_positional(Graph& graph, const Node& node, const Labelled& form, co
 }
 
 NodeId split_reduction(Graph& graph, Node node, const Target& target) {
-  const Labelled form = labelled(graph, node);
-  const std::optional<Cut> cut = choose_cut(graph, node, form, target);
+  Labelled form = labelled(graph, node);
+  std::optional<Cut> cut = choose_cut(graph, node, form, target);
   if (!cut) return keep(graph, std::move(node));
+  // A GPU masks the last piece sooner than it launches a kernel for the rest.
+  if (target.is_simt() && cut->covered() < form.extents[cut->axis]) {
+    ++cut->pieces;
+    form.extents[cut->axis] = cut->covered();
+    for (size_t slot = 0; slot < node.operands.size(); ++slot) {
+      NodeId& x = node.operands[slot];
+      x = extended(graph, x, position_of(form.labels[slot], cut->axis), cut->covered(),
+                   identity_of(form.reduction, graph.dtype(x)));
+    }
+  }
   if (is_positional(form.reduction)) return split_positional(graph, node, form, *cut);
   const auto [partial, axes] = reduce_pieces(graph, node, form, *cut, form.reduction);
   const NodeId total = graph.reduce(form.reduction, partial, axes);
@@ -159,7 +177,10 @@ Tensor split_scan(Reduction reduction, Tensor x, int axis, const Target& target)
 
 Computation split_long(const Computation& computation, const Target& target) {
   return rewrite(computation, [&](Graph& graph, Node node, NodeId) {
-    if (is_labelled(node) && !has_estimate(node) && !suits_matmul_library(graph, node, target)) {
+    const auto* product = node.as<op::Contract>();
+    const bool is_spoken_for =
+        product != nullptr && (product->is_for_library || is_blend(product->reduction) || has_estimate(node));
+    if (is_labelled(node) && !is_spoken_for) {
       return split_reduction(graph, std::move(node), target);
     }
     if (const auto* scan = node.as<op::Scan>()) {

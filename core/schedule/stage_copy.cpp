@@ -15,16 +15,17 @@ ValueId skip_identities(const Stage& stage, ValueId id) {
   return id;
 }
 
-/// select(mask, load, 0) is one masked load.
-Value with_mask_folded(const Stage& stage, const Value& value) {
-  if (!value.is(ScalarOp::Select)) return value;
+/// select(mask, load, 0) is one masked load, even if the load is widened in between.
+std::optional<Value> as_masked_load(const Stage& stage, const Value& value) {
+  if (value.is(Kind::Load)) return value;
   const auto operand = [&](int slot) -> const Value& {
-    return stage.values[skip_identities(stage, value.operands[slot])];
+    return stage.values[skip_identities(stage, before_widening(stage, skip_identities(stage, value.operands[slot])))];
   };
-  if (!operand(0).is(Kind::Mask) || !operand(2).is(Kind::Constant) || operand(2).constant.bits != 0) return value;
-  Value load = with_mask_folded(stage, operand(1));
-  if (!load.is(Kind::Load)) return value;
-  load.region.intersect(operand(0).region);
+  if (!value.is(ScalarOp::Select) || !operand(0).is(Kind::Mask) || !operand(2).is(Kind::Constant) ||
+      operand(2).constant.bits != 0)
+    return std::nullopt;
+  std::optional<Value> load = as_masked_load(stage, operand(1));
+  if (load) load->region.intersect(operand(0).region);
   return load;
 }
 
@@ -40,13 +41,19 @@ StageCopier::StageCopier(const Stage& source, Stage& target, Indices axes, LoadH
 ValueId StageCopier::copy(ValueId id) {
   id = skip_identities(source_, id);
   if (copies_[id] >= 0) return copies_[id];
-  Value value = translated(with_mask_folded(source_, source_.values[id]));
+  const Value& value = source_.values[id];
+  const ValueId copied = add(translated(as_masked_load(source_, value).value_or(value)));
+  const bool is_narrower = value.is(ScalarOp::Select) && target_.values[copied].dtype != value.dtype;
+  return copies_[id] = is_narrower ? add({.kind = Kind::Map, .dtype = value.dtype, .operands = {copied}}) : copied;
+}
+
+ValueId StageCopier::add(Value value) {
   if (hook_ && value.is(Kind::Load)) {
-    if (const std::optional<ValueId> other = hook_(value)) return copies_[id] = *other;
+    if (const std::optional<ValueId> other = hook_(value)) return *other;
   }
-  copies_[id] = static_cast<ValueId>(std::ranges::find(target_.values, value) - target_.values.begin());
-  if (copies_[id] == std::ssize(target_.values)) target_.values.push_back(std::move(value));
-  return copies_[id];
+  const auto id = static_cast<ValueId>(std::ranges::find(target_.values, value) - target_.values.begin());
+  if (id == std::ssize(target_.values)) target_.values.push_back(std::move(value));
+  return id;
 }
 
 Value StageCopier::translated(Value value) {

@@ -22,6 +22,7 @@ class StageCopier {
  private:
   Index translate(const Index& index);
   Value translated(Value value);
+  ValueId add(Value value);
 
   const Stage& source_;
   Stage& target_;

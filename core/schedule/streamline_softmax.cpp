@@ -2,39 +2,10 @@
 #include <cmath>
 
 #include "core/schedule/restructure.hpp"
+#include "core/schedule/softmax_pattern.hpp"
 
 namespace tjit {
 namespace {
-
-/// If `spread` is a reduction of `x`, broadcast back along the reduced axes, that reduction's node.
-std::optional<NodeId> broadcast_reduction(const Graph& graph, NodeId spread, Reduction reduction, NodeId x) {
-  const auto* view = graph[spread].as<op::View>();
-  if (view == nullptr || !view->region.is_everywhere()) return std::nullopt;
-  const NodeId source = graph[spread].operands[0];
-  const auto* reduce = graph[source].as<op::Reduce>();
-  if (reduce == nullptr || reduce->reduction != reduction || graph[source].operands[0] != x) return std::nullopt;
-  Indices kept = axis_variables(graph.shape(x));
-  for (auto axis = reduce->axes.rbegin(); axis != reduce->axes.rend(); ++axis) kept.erase(kept.begin() + *axis);
-  return view->indices == kept ? std::optional(source) : std::nullopt;
-}
-
-/// exp(scores - max(scores)) / sum(exp(scores - max(scores))), over `axes`.
-struct Softmax {
-  NodeId scores;
-  NodeId weights;
-  std::vector<int> axes;
-};
-
-std::optional<Softmax> match_softmax(const Graph& graph, const Node& node) {
-  if (!node.is(ScalarOp::Div) || !graph[node.operands[0]].is(ScalarOp::Exp)) return std::nullopt;
-  const NodeId weights = node.operands[0];
-  const Node& shifted = graph[graph[weights].operands[0]];
-  if (!shifted.is(ScalarOp::Sub)) return std::nullopt;
-  const auto sum = broadcast_reduction(graph, node.operands[1], Reduction::Sum, weights);
-  const auto peak = broadcast_reduction(graph, shifted.operands[1], Reduction::Max, shifted.operands[0]);
-  if (!sum || !peak || graph[*sum].as<op::Reduce>()->axes != graph[*peak].as<op::Reduce>()->axes) return std::nullopt;
-  return Softmax{shifted.operands[0], weights, graph[*sum].as<op::Reduce>()->axes};
-}
 
 /// A masked weight is 0 unless its row's maximum is NaN or -inf, and then the row's quotients are all NaN either way.
 NodeId with_explicit_zeros(Graph& graph, const Softmax& softmax) {

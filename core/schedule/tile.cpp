@@ -27,6 +27,7 @@ std::string describe(const Value& value) {
     case Value::Kind::Mask: return "mask " + to_string(value.region);
     case Value::Kind::Load: return fmt::format("t{}[{}]{}", value.tensor, describe(value.indices), where(value.region));
     case Value::Kind::Map: return fmt::format("{} v{}", info(value.op).name, fmt::join(value.operands, " v"));
+    case Value::Kind::Weight: return fmt::format("weight of v{}", value.operands[0]);
     default: return fmt::format("{} over v{}", name_of(value.reduction), fmt::join(value.operands, " v"));
   }
 }
@@ -38,7 +39,9 @@ std::string describe(const Stage& stage, int position) {
   if (axis.halo) text += fmt::format(" halo {} {}", axis.halo->low, axis.halo->high);
   if (axis.limit) text += " limit " + to_string(*axis.limit);
   if (axis.unroll > 1) text += fmt::format(" unroll {}", axis.unroll);
-  if (position == stage.lane_axis) text += fmt::format(" lanes {}", stage.lanes);
+  if (axis.run > 1) text += fmt::format(" run {}", axis.run);
+  if (axis.threads > 1) text += fmt::format(" threads {}", axis.threads);
+  if (position == stage.lane_axis) text += stage.lanes > 1 ? fmt::format(" lanes {}", stage.lanes) : " lanes";
   return text;
 }
 
@@ -53,6 +56,12 @@ Indices Stage::variables() const {
 int Stage::axis_on(int grid) const {
   const auto found = std::ranges::find(axes, grid, &Axis::grid);
   return found == axes.end() ? -1 : static_cast<int>(found - axes.begin());
+}
+
+int Stage::threads(AxisSet set) const {
+  int count = 1;
+  for (int axis = 0; axis < rank(); ++axis) count *= holds(set, axis) ? axes[axis].threads : 1;
+  return count;
 }
 
 double Stage::points(AxisSet set) const {
@@ -71,7 +80,7 @@ bool Stage::rarely_loops() const {
 double Stage::work() const {
   if (rarely_loops()) return points(~serial_axes()) * static_cast<double>(values.size());
   const std::vector<AxisSet> varies = dependences(*this);
-  double total = points();
+  double total = panels.empty() ? points() : points(~(AxisSet{1} << kDepth));
   for (size_t id = 0; id < values.size(); ++id) {
     if (values[id].is(Value::Kind::Map)) total += points(varies[id]) * info(values[id].op).cost;
   }
@@ -102,7 +111,7 @@ std::vector<AxisSet> dependences(const Stage& stage) {
     for (const Index& index : value.indices) set |= dependence(index, sets);
     for (const Index& bound : value.region.bounds()) set |= dependence(bound, sets);
     if (value.is(Value::Kind::Accumulate)) {
-      set = stage.kind == Stage::Kind::Scan ? set | stage.serial_axes() : set & ~stage.serial_axes();
+      set = stage.kind == Stage::Kind::Scan ? set | stage.serial_axes() : set & (~stage.serial_axes() | value.kept);
     }
     sets.push_back(set);
   }
@@ -111,12 +120,24 @@ std::vector<AxisSet> dependences(const Stage& stage) {
 
 Index address(const Tensor& tensor, const Indices& indices) { return flatten(indices, tensor.type.shape); }
 
+ValueId before_widening(const Stage& stage, ValueId id) {
+  const Value& value = stage.values[id];
+  const bool widens = value.is(ScalarOp::Cast) && carrier_of(stage.values[value.operands[0]].dtype) == value.dtype;
+  return widens ? value.operands[0] : id;
+}
+
 std::string to_string(const Stage& stage) {
   std::string text = std::array{"map", "reduce", "scan", "scatter"}[static_cast<size_t>(stage.kind)];
   for (int axis = 0; axis < stage.rank(); ++axis) text += (axis == 0 ? " " : ", ") + describe(stage, axis);
   text += '\n';
   for (size_t id = 0; id < stage.values.size(); ++id) {
     text += fmt::format("  v{}: {} = {}\n", id, name_of(stage.values[id].dtype), describe(stage.values[id]));
+  }
+  for (const Panel& panel : stage.panels) {
+    text +=
+        fmt::format("  panel v{} by i{} and i{}, in {}s{}\n", panel.value,
+                    panel.is_inner_last ? panel.outer : panel.inner, panel.is_inner_last ? panel.inner : panel.outer,
+                    panel.width, stage.uses_matrix_unit ? ", for the matrix unit" : "");
   }
   for (const auto& [tensor, position, is_for_each_copy] : stage.prefetches)
     text += fmt::format("  prefetch t{}[{}]{}\n", tensor, to_string(position), is_for_each_copy ? "" : " once");
@@ -130,9 +151,11 @@ std::string to_string(const Stage& stage) {
 std::string to_string(const Kernel& kernel) {
   std::string text = "kernel";
   for (const GridAxis& axis : kernel.grid) text += fmt::format(" {}/{}", axis.extent, axis.tile);
+  if (kernel.threads > 1) text += fmt::format("{} on {} threads", kernel.is_dealt ? " dealt" : "", kernel.threads);
   for (size_t id = 0; id < kernel.arrays.size(); ++id) {
     const Array& array = kernel.arrays[id];
     text += fmt::format("{} t{}: {}", id == 0 ? " with" : ",", id, name_of(array.dtype));
+    if (array.is_fixed) text += " fixed";
     if (array.scratch_offset >= 0) text += fmt::format(" at {}/{}", array.scratch_offset, kernel.scratch_bytes);
   }
   text += '\n';

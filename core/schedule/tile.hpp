@@ -37,6 +37,7 @@ struct Tensor {
 
   /// A local tensor lives one tile at a time in a kernel's scratch memory, where this part of it is held.
   bool is_local = false;
+  bool is_turned = false;  ///< A GPU writes it by rows and reads it by columns.
   Indices local_origin;
   Shape local_shape;
 };
@@ -53,6 +54,9 @@ struct Value {
     /// operands[0] reduced over the serial axes, or in a scan, up to here. An Arg form picks from operands[1].
     /// A Sum with an operands[1] is not needed where that is true, which is nearly everywhere.
     Accumulate,
+    /// In a Blend, the softmax weight of the score operands[0] at `indices`, up to a factor that the loop keeps track
+    /// of.
+    Weight,
   };
 
   Kind kind = Kind::Constant;
@@ -64,6 +68,7 @@ struct Value {
   TensorId tensor = -1;
   Indices indices;
   Region region;
+  AxisSet kept = 0;  ///< The serial axes that an Accumulate is not over, because it lies inside another.
 
   bool is(Kind other) const { return kind == other; }
   bool is(ScalarOp other) const { return kind == Kind::Map && op == other; }
@@ -94,7 +99,24 @@ struct Axis {
   /// If set, nothing from here on is needed. It depends on the tile.
   std::optional<Index> limit;
 
+  /// On a GPU, this many threads lie along it. Each takes `run` consecutive elements in turn, until it has `unroll`.
+  int threads = 1;
+  int run = 1;
+
   bool operator==(const Axis&) const = default;
+};
+
+/// The axes of a product that a GPU's group computes together. In a Blend, `kInner` is the keys, and there may be a
+/// fifth axis, along which each score is summed.
+enum ProductAxis : uint8_t { kBatch, kRows, kColumns, kInner, kDepth };
+
+/// A value of such a product that the group holds in scratch memory, one step along each of two axes at a time.
+struct Panel {
+  ValueId value = 0;
+  int outer = kRows;
+  int inner = kInner;  ///< The axis that is summed over.
+  bool is_inner_last = true;
+  int width = 1;  ///< The elements that one copy moves.
 };
 
 struct Stage {
@@ -110,17 +132,23 @@ struct Stage {
   int parallel = 0;  ///< This many axes come first and are independent. The others are serial.
   /// The axis along which neighbouring lanes lie: a vector's on a CPU, and threads on a GPU.
   int lane_axis = -1;
-  int lanes = 1;  ///< On a GPU, more than one only along a serial axis.
+  int lanes = 1;  ///< Of a vector, on a CPU.
   std::vector<Value> values;
   std::vector<Store> stores;
   std::vector<NodeId> nodes;         ///< Those of the graph that it stores or does the arithmetic of.
   std::vector<Prefetch> prefetches;  ///< Made in the innermost loop.
+  std::vector<Panel> panels;         ///< If there are any, the axes are ProductAxis.
+  bool uses_matrix_unit = false;
 
   int rank() const { return static_cast<int>(axes.size()); }
   bool is_serial(int axis) const { return axis >= parallel; }
   AxisSet serial_axes() const { return (AxisSet{1} << rank()) - (AxisSet{1} << parallel); }
   /// The elements along an axis that one pass through the body covers.
-  int64_t step(int axis) const { return int64_t{axes[axis].unroll} * (axis == lane_axis ? lanes : 1); }
+  int64_t step(int axis) const {
+    return int64_t{axes[axis].unroll} * axes[axis].threads * (axis == lane_axis ? lanes : 1);
+  }
+  /// The product of the threads along some axes. Those along all of them are a team, which covers one step.
+  int threads(AxisSet set = ~AxisSet{0}) const;
   Indices variables() const;
   /// The axis that follows a grid axis, or -1.
   int axis_on(int grid) const;
@@ -146,11 +174,15 @@ struct Array {
   int64_t scratch_offset = -1;  ///< In bytes, or -1 for an argument.
   TensorId tensor = -1;         ///< Of an argument,
   int64_t offset = 0;           ///< which starts this many elements into it.
+  bool is_fixed = false;
 };
 
 struct Kernel {
   std::vector<GridAxis> grid;  ///< A work item is one tile, and the last axis varies fastest.
   std::vector<Stage> stages;
+  int threads = 1;  ///< In the group that runs each item.
+  /// Its one stage follows no grid axis. Instead the grid counts the stage's steps, and deals one to each team.
+  bool is_dealt = false;
 
   /// Once it is finished, each load and store has one index, and its `tensor` is one of these.
   std::vector<Array> arrays;
@@ -168,7 +200,7 @@ struct Call {
   };
 
   Op op;
-  std::vector<Operand> operands;
+  std::vector<Operand> operands;  ///< A product's third is its bias.
   TensorId result = -1;
   int64_t inner = 0;  ///< The length of a product's sums.
   NodeId node = 0;
@@ -181,6 +213,9 @@ std::vector<AxisSet> dependences(const Stage& stage);
 AxisSet dependence(const Index& index, const std::vector<AxisSet>& of_values);
 /// The position of an element in a tensor that is stored whole.
 Index address(const Tensor& tensor, const Indices& indices);
+
+/// The value itself, or the one that it only widens.
+ValueId before_widening(const Stage& stage, ValueId id);
 
 /// Makes one dimension of a shape, or of its indices, the last.
 template <class Item>
@@ -195,6 +230,19 @@ void for_each_access(AnyStage& stage, const Visit& visit) {
     if (value.is(Value::Kind::Load)) visit(value.tensor, value.indices, false);
   }
   for (auto& store : stage.stores) visit(store.tensor, store.indices, true);
+}
+
+/// Calls `visit(tensor, is_store)` for each tensor that a step reads or writes.
+template <class AnyStep, class Visit>
+void for_each_tensor(AnyStep& step, const Visit& visit) {
+  if (auto* call = std::get_if<Call>(&step)) {
+    for (auto& operand : call->operands) visit(operand.tensor, false);
+    visit(call->result, true);
+    return;
+  }
+  for (auto& stage : std::get<Kernel>(step).stages) {
+    for_each_access(stage, [&](auto& tensor, const Indices&, bool is_store) { visit(tensor, is_store); });
+  }
 }
 
 /// Everything that decides the generated code, so that equal texts can share it.

@@ -19,7 +19,12 @@ struct Target {
   int max_group_threads = 1;
   int64_t max_items = INT64_MAX;
   int64_t cache_bytes = int64_t{512} << 10;  ///< Fast memory for one group: a core's L2 cache, or shared memory.
+  int64_t max_scratch_bytes = INT64_MAX;
+  int processors = 1;  ///< Of a typical GPU of the architecture.
   bool has_matmul_library = false;
+  /// Tensor cores, and what came with them: copies that run in the background, and bf16 conversions.
+  bool has_matrix_unit = false;
+  bool overlaps_launches = false;  ///< A kernel may start before the one ahead of it has ended.
 
   bool is_simt() const { return max_group_threads > 1; }
 };

@@ -78,6 +78,19 @@ std::vector<Variant> find_variants() {
   return all;
 }
 
+/// Attention in a half type may round its weights to that type.
+ProductFreedom freedom_of(const Graph& graph, const std::vector<NodeId>& roots) {
+  const std::vector<bool> is_used = reachable(graph, roots);
+  ProductFreedom freedom;
+  bool has_weights = false;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    has_weights |= is_used[id] && graph[id].is(ScalarOp::Exp);
+    if (is_used[id] && is_half(graph.dtype(id)) && freedom.working_type != DType::BF16)
+      freedom.working_type = graph.dtype(id);
+  }
+  return has_weights ? freedom : ProductFreedom{};
+}
+
 bool is_within(Scalar actual, Scalar expected, double slack) {
   if (actual == expected || slack == kUnknown) return true;
   if (!is_float(actual.dtype)) return false;
@@ -132,7 +145,8 @@ void Trial::expect_results() {
   for (const Routine& routine : program_.routines) {
     const std::vector<NodeId> roots = roots_of(routine);
     for (int64_t step = 0; step < routine.steps; ++step) {
-      const std::vector<Expectation> values = expect_nodes(program_.graph, roots, [&](int id) { return present[id]; });
+      const std::vector<Expectation> values = expect_nodes(
+          program_.graph, roots, [&](int id) { return present[id]; }, freedom_of(program_.graph, roots));
       auto value = values.begin();
       for (const Routine::Output& output : routine.outputs) expected_[output.name] = *value++;
       for (const Routine::Update& update : routine.updates) {

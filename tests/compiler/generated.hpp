@@ -18,7 +18,11 @@ inline const Target kGpu{.name = "sm_90",
                          .max_group_threads = 1024,
                          .max_items = INT32_MAX,
                          .cache_bytes = 48 << 10,
-                         .has_matmul_library = true};
+                         .max_scratch_bytes = 227 << 10,
+                         .processors = 132,
+                         .has_matmul_library = true,
+                         .has_matrix_unit = true,
+                         .overlaps_launches = true};
 
 /// What the compiler makes of a graph whose values have types and no data.
 struct Generated {

@@ -52,10 +52,10 @@ TEST_CASE("what can be one kernel is, with nothing stored between its stages") {
 
 TEST_CASE("a GPU fuses rows too, and leaves large products to its library") {
   CHECK(generated("layer_norm(x + z, b, b)", kGpu).step().launches.size() == 1);
-  const Generated product = generated("x @ w.T", kGpu);
+  const Generated product = generated("q.reshape(-1, 64) @ k.reshape(-1, 64).T", kGpu);
   REQUIRE(product.step().launches.size() == 1);
   const auto& call = std::get<plan::MatmulCall>(product.step().launches[0].call);
-  CHECK(std::tie(call.m, call.n, call.k, call.b.row, call.b.column) == std::tuple(512, 768, 768, 1, 768));
+  CHECK(std::tie(call.m, call.n, call.k, call.b.row, call.b.column) == std::tuple(12288, 12288, 64, 1, 64));
 }
 
 TEST_CASE("without optimisation each primitive is a kernel") {

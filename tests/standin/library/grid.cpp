@@ -57,6 +57,12 @@ struct Fiber {
   jmp_buf resume;
 };
 
+struct Copy {
+  unsigned batch;
+  std::span<char> to;
+  std::span<const char> from;
+};
+
 struct Thread {
   enum class State { Ready, AtShuffle, AtBarrier, Done };
 
@@ -64,9 +70,9 @@ struct Thread {
   Fiber* fiber = nullptr;
   int line = 0;
   unsigned mask = 0;
-  unsigned source = 0;
-  Word posted = 0;
-  Word received = 0;
+  Posting posted{};
+  unsigned batches = 0;
+  std::vector<Copy> copies;
 };
 
 // Only one thread of one kernel runs at any moment.
@@ -76,6 +82,7 @@ const Word* running_arguments;
 Thread* running;
 jmp_buf scheduler;
 int caught_signal;
+std::array<Posting, kWarpThreads> postings;
 std::vector<std::unique_ptr<Fiber>> fibers;
 std::vector<Fiber*> idle_fibers;
 
@@ -104,12 +111,24 @@ void wait_in(Thread::State state, int line) {
   if (_setjmp(running->fiber->resume) == 0) _longjmp(scheduler, 1);
 }
 
-Word shuffle(int line, unsigned mask, Word value, unsigned source) {
+const Posting* meet(int line, unsigned mask, const Posting& own) {
   running->mask = mask;
-  running->posted = value;
-  running->source = source;
+  running->posted = own;
   wait_in(Thread::State::AtShuffle, line);
-  return running->received;
+  return postings.data();
+}
+
+void start_copy(char* to, const char* from, unsigned bytes, unsigned present) {
+  std::fill_n(to, bytes, -1);
+  running->copies.push_back({running->batches, {to, bytes}, {from, present}});
+}
+
+void await_batches(unsigned pending) {
+  std::erase_if(running->copies, [&](const Copy& copy) {
+    const bool is_due = copy.batch + pending < running->batches;
+    if (is_due) std::fill(std::ranges::copy(copy.from, copy.to.begin()).out, copy.to.end(), 0);
+    return is_due;
+  });
 }
 
 /// While it lives, a kernel that crashes returns to the scheduler.
@@ -161,8 +180,7 @@ bool exchange(std::span<Thread> warp) {
   for (unsigned lane = 0; lane < warp.size(); ++lane) {
     Thread& thread = warp[lane];
     if (!is_shuffling(thread)) continue;
-    require((thread.mask >> lane & thread.mask >> thread.source & 1U) != 0,
-            "a shuffle involves a lane outside its mask", CUDA_ERROR_LAUNCH_FAILED);
+    require((thread.mask >> lane & 1U) != 0, "a shuffle involves a lane outside its mask", CUDA_ERROR_LAUNCH_FAILED);
     for (unsigned other = 0; other < kWarpThreads && (checked >> lane & 1U) == 0; ++other) {
       if ((thread.mask >> other & 1U) == 0) continue;
       require(other < warp.size() && is_shuffling(warp[other]) && warp[other].line == thread.line &&
@@ -170,7 +188,7 @@ bool exchange(std::span<Thread> warp) {
               "a lane that a shuffle's mask names never arrives", CUDA_ERROR_LAUNCH_FAILED);
     }
     checked |= thread.mask;
-    thread.received = warp[thread.source].posted;
+    postings[lane] = thread.posted;
   }
   for (Thread& thread : warp) {
     if (is_shuffling(thread)) thread.state = Thread::State::Ready;
@@ -218,8 +236,12 @@ void run_grid(const Entry& kernel, const Grid& grid, const Word* arguments) {
       .blocks = {grid.blocks},
       .shared = reinterpret_cast<char*>(shared.data()),
       .barrier = [](int line) { wait_in(Thread::State::AtBarrier, line); },
-      .shuffle = shuffle,
+      .meet = meet,
+      .start_copy = start_copy,
+      .end_batch = [] { ++running->batches; },
+      .await_batches = await_batches,
       .to_f16 = [](double value) -> unsigned short { return Scalar::from_double(DType::F16, value).bits; },
+      .to_bf16 = [](double value) -> unsigned short { return Scalar::from_double(DType::BF16, value).bits; },
       .from_f16 =
           [](unsigned short bits) {
             return static_cast<float>(Scalar{DType::F16, bits}.as_double());

@@ -15,6 +15,7 @@ static const standin::Gpu* gpu;
 #define blockDim (gpu->threads)
 #define gridDim (gpu->blocks)
 #define __syncthreads() gpu->barrier(__LINE__)
+#define __cvta_generic_to_shared(pointer) (static_cast<const char*>(pointer) - gpu->shared)
 #define __shfl_xor_sync(mask, value, bits) standin::shuffle(__LINE__, mask, value, (threadIdx.x ^ (bits)) % 32)
 
 #define STANDIN_KERNEL(max_threads, name, parameters)                                      \
@@ -33,7 +34,8 @@ To bits_as(From from) {
 
 template <class Value>
 Value shuffle(int line, unsigned mask, Value value, unsigned source) {
-  return bits_as<Value>(gpu->shuffle(line, mask, bits_as<Word>(value), source));
+  if ((mask >> source & 1U) == 0) __builtin_trap();
+  return bits_as<Value>(gpu->meet(line, mask, bits_as<Posting>(value))[source]);
 }
 
 template <class Type>
@@ -64,9 +66,6 @@ extern "C" inline void cudaGraphSetConditional(standin::Word handle, unsigned va
   *reinterpret_cast<unsigned*>(handle) = value;
 }
 
-inline void ptx_cvt_f32_f16(float& result, unsigned short bits) { result = gpu->from_f16(bits); }
-inline void ptx_cvt_rn_f16_f32(unsigned short& result, float value) { result = gpu->to_f16(value); }
-
 #define STANDIN_UNARY(name)      \
   float name##f(float) noexcept; \
   double name(double) noexcept;
@@ -87,3 +86,5 @@ double fma(double, double, double) noexcept;
 }
 inline double rsqrt(double x) { return 1 / sqrt(x); }
 inline float rsqrtf(float x) { return static_cast<float>(rsqrt(x)); }
+
+#include "ptx_twins.hpp"

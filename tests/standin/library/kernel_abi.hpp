@@ -9,14 +9,24 @@ struct Dimension {
   unsigned x;
 };
 
+/// What a lane shows to the others of its warp.
+struct Posting {
+  unsigned words[6];
+};
+
 /// The GPU, as the running thread sees it. `line` tells apart the places where threads may wait.
 struct Gpu {
   Dimension thread, block, threads, blocks;
   char* shared;
   void (*barrier)(int line);
-  /// Waits for the lanes in `mask`, and gives the value that lane `source` posted.
-  Word (*shuffle)(int line, unsigned mask, Word value, unsigned source);
+  /// Waits for the lanes in `mask`, and gives what each posted. That stays until this lane next waits.
+  const Posting* (*meet)(int line, unsigned mask, const Posting& own);
+  /// Copies `present` bytes and zeros for the rest, when its batch is awaited. Until then the destination is poisoned.
+  void (*start_copy)(char* to, const char* from, unsigned bytes, unsigned present);
+  void (*end_batch)();
+  void (*await_batches)(unsigned pending);
   unsigned short (*to_f16)(double value);
+  unsigned short (*to_bf16)(double value);
   float (*from_f16)(unsigned short bits);
 };
 

@@ -7,7 +7,12 @@ s/^extern "C" __global__ void __launch_bounds__\(([0-9]+)\) (\w+)(\(.*\)) \{/STA
 s/extern __shared__ __align__\(16\) ([a-z ]+) (\w+)\[\];/\1* const \2 = reinterpret_cast<\1*>(gpu->shared);/
 
 # One instruction of inline PTX becomes a call of its twin: cvt.f32.f16 is ptx_cvt_f32_f16(result, operand).
-s/asm\("([a-z0-9.]+) %0, %1;" : "=\w"\((\w+)\) : "\w"\((\w+)\)\);/ptx_\1(\2, \3);/
-:dots
-s/(ptx_\w+)\./\1_/
-t dots
+/^ *asm/ {
+  s/ *: "memory"//
+  s/"=?\w"\(/(/g
+  s/asm( volatile)?\("([A-Za-z0-9._]+)[^"]*"[ :]*/ptx_\2(/
+  s/ :/,/g
+  :dots
+  s/(ptx_\w+)\./\1_/
+  t dots
+}

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <vector>
+
+#include "core/kernel/accumulators.hpp"
+#include "core/kernel/gpu/panel.hpp"
+
+namespace tjit::loop {
+
+/// The bits of a thread's position in its warp that choose its row, and its column.
+struct WarpShape {
+  std::vector<int> row_bits;
+  std::vector<int> column_bits;
+};
+WarpShape warp_shape(const tile::Stage& stage);
+
+/// Finds the thread's place along the rows and the columns of a product, and gives the slice of the sum that is its
+/// warp's.
+Index place_in_product(StageContext& context);
+
+/// One step of a product: `length` terms from position `first` in the panels.
+struct ProductStep {
+  std::vector<const Panel*> panels;
+  Index buffer;
+  Index first;
+  int64_t length = 0;
+  /// For the matrix unit, a left operand that is in registers and has no panel: words of two halves, by row and column.
+  std::vector<std::vector<Reg>> held;
+};
+
+/// Adds a step's terms to the sums of a patch, whose span of the summed axis starts where the panels do.
+void multiply(const StageContext& context, Patch patch, const ProductStep& step, const Accumulators& sums);
+
+}  // namespace tjit::loop

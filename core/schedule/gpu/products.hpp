@@ -1,0 +1,35 @@
+#pragma once
+
+#include "core/schedule/job.hpp"
+
+/// Products that a GPU's group computes together, from panels of their operands in scratch memory.
+namespace tjit::tile {
+
+/// If a one-stage kernel has enough reuse along two sets of axes, brings it to the form of ProductAxis and makes every
+/// choice for it.
+bool map_product(Kernel& kernel, const Tensors& tensors, const ScheduleOptions& options);
+
+/// Does the same for each Blend, and moves the product that gives its scores inside it.
+void map_attention(std::vector<Step>& steps, const Tensors& tensors, const ScheduleOptions& options);
+
+/// Whether the kernel is one of those, whose tiles are settled and which no other stage joins.
+inline bool is_whole_group(const Kernel& kernel) { return !kernel.stages[0].panels.empty(); }
+bool is_attention(const Stage& stage);
+
+struct AttentionParts {
+  ValueId score = -1;
+  ValueId weight = -1;
+  Region mask;            ///< The score is -inf outside it,
+  ValueId unmasked = -1;  ///< and this inside.
+};
+AttentionParts attention_parts(const Stage& stage);
+
+/// Of one buffer. Rows are padded so that neighbouring ones start in different banks.
+Shape panel_shape(const Stage& stage, const Panel& panel);
+/// Of one buffer of each panel.
+int64_t panel_bytes(const Stage& stage);
+int panel_buffers(const Stage& stage);
+/// Where slices of a sum meet: [slices, rows, padded columns].
+Shape slices_shape(const Stage& stage);
+
+}  // namespace tjit::tile
