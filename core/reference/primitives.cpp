@@ -217,8 +217,9 @@ HostTensor contract(const op::Contract& primitive, const Shape& extents, const T
 HostTensor scatter(const op::Scatter& primitive, Operands operands) {
   const HostTensor& base = operands[0];
   const HostTensor& updates = operands[1];
+  const Region inside = primitive.is_partitioned ? Region::inside(primitive.indices, base.type().shape) : Region();
   const auto for_each_update = [&](const std::function<void(int64_t, int64_t)>& apply) {
-    for_each_point({updates.type().shape, operands.subspan(2)}, flatten(primitive.indices, base.type().shape), {},
+    for_each_point({updates.type().shape, operands.subspan(2)}, flatten(primitive.indices, base.type().shape), inside,
                    apply);
   };
   if (primitive.adds) {

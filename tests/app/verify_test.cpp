@@ -70,6 +70,7 @@ peak = 'argmax(long)'
 total = 'sum(long * long)'
 mixed = 'attention(q[None], q[None], q[None], causal=True)'
 best = 'topk(long[:300], 3)[1]'
+latest = 'scatter(zeros([4, 16]), arange(2056) * 3 % 4 * (long[:2056] > 0), reshape(long[:2056 * 16], [-1, 16]))'
 )toml");
   const std::string backend = GENERATE(from_range(backends()));
   CHECK_THAT(succeeds("tjit verify g.toml --random --backend " + backend +
