@@ -11,6 +11,15 @@ namespace tjit::loop {
 using enum ScalarOp;
 using tile::AxisSet;
 
+namespace {
+
+Copy joined_copy(Copy parallel, const Copy& serial) {
+  std::ranges::transform(parallel, serial, parallel.begin(), std::plus());
+  return parallel;
+}
+
+}  // namespace
+
 Accumulators::Accumulators(const StageContext& context, const Patch& patch, AxisSet kept)
     : context_(context), summed_(context.stage.serial_axes() & ~kept) {
   const tile::Stage& stage = context.stage;
@@ -134,12 +143,13 @@ void Accumulators::across_threads(std::vector<Partial>& totals) const {
   builder.barrier();
 }
 
-/// The running values across the lanes, starting from the slot's, which moves on past them.
-Reg Accumulators::scan_lanes(const Slot& slot, Reg term) const {
+/// The running values across the lanes or threads, starting from the slot's, which moves on past them. Each gets what
+/// comes before it, combined with `own`.
+Reg Accumulators::scan_lanes(const Slot& slot, Reg term, Reg own) const {
   Builder& builder = context_.builder;
   const int lanes = context_.indexer.lanes();
   Reg total = builder.splat(term, lanes);
-  Reg prefix = total;
+  Reg prefix = builder.splat(own, lanes);
   for (int distance = 1; distance < lanes * context_.stage.threads(summed_); distance *= 2) {
     const Reg other = exchange(total, distance);
     const Reg is_upper = lanes > 1
@@ -151,6 +161,20 @@ Reg Accumulators::scan_lanes(const Slot& slot, Reg term) const {
   const Reg carried = read(slot).value;
   builder.assign(slot.variables.value, combine(slot, carried, total));
   return combine(slot, carried, prefix);
+}
+
+/// Each thread scans its own run, and the threads then scan their totals.
+void Accumulators::scan_threads(const Slot& slot, StageBody& body) const {
+  std::vector<Copy> copies;
+  std::vector<Reg> running;
+  for (const Copy& serial : body.copies(summed_)) {
+    const Reg exists = context_.indexer.condition(body.owned(serial, summed_));
+    Reg term = body.value(value_of(slot).operands[0], copies.emplace_back(joined_copy(slot.copy, serial)));
+    if (exists != kNone) term = context_.builder.select(exists, term, identity(slot));
+    running.push_back(running.empty() ? term : combine(slot, running.back(), term));
+  }
+  const Reg before = scan_lanes(slot, running.back(), identity(slot));
+  for (size_t next = 0; next < copies.size(); ++next) body.set(slot.id, copies[next], combine(slot, before, running[next]));
 }
 
 void Accumulators::add_term(const Slot& slot, StageBody& body, const Copy& copy, Reg mask) const {
@@ -170,8 +194,7 @@ void Accumulators::add_term(const Slot& slot, StageBody& body, const Copy& copy,
     return builder.assign(slot.variables.value, masked(sum, old.value));
   }
   const Reg term = masked(body.value(accumulator.operands[0], copy), identity(slot));
-  if (is_scan && context_.stage.is_serial(context_.stage.lane_axis))
-    return body.set(slot.id, copy, scan_lanes(slot, term));
+  if (is_scan && crosses_lanes()) return body.set(slot.id, copy, scan_lanes(slot, term, term));
   if (old.position != kNone) {
     const Reg position = body.value(accumulator.operands[1], copy);
     // The first of equals is met first only along a single axis: several may be looped over in any order.
@@ -188,11 +211,14 @@ void Accumulators::add_term(const Slot& slot, StageBody& body, const Copy& copy,
 void Accumulators::add(StageBody& body) const {
   const tile::Stage& stage = context_.stage;
   Indexer& indexer = context_.indexer;
-  for (const Copy& serial : body.copies(crosses_lanes() ? summed_ & ~(AxisSet{1} << stage.lane_axis) : summed_)) {
+  if (stage.kind == tile::Stage::Kind::Scan && stage.threads(summed_) > 1) {
+    for (const Slot& slot : slots_) scan_threads(slot, body);
+    return;
+  }
+for (const Copy& serial : body.copies(crosses_lanes() ? summed_ & ~(AxisSet{1} << stage.lane_axis) : summed_)) {
     const Reg condition = indexer.condition(body.owned(serial, summed_));
     for (const Slot& slot : slots_) {
-      Copy copy = slot.copy;
-      for (int axis = 0; axis < stage.rank(); ++axis) copy[axis] += serial[axis];
+      const Copy copy = joined_copy(slot.copy, serial);
       const int live = crosses_lanes() ? body.live_lanes(copy) : indexer.lanes();
       if (live > 0) add_term(slot, body, copy, indexer.mask({0, live, condition}, indexer.lanes()));
     }

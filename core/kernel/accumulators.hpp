@@ -48,7 +48,8 @@ class Accumulators {
   Partial butterfly(const Slot& slot, Partial partial, int stride, int count) const;
   void across_threads(std::vector<Partial>& totals) const;
   void add_term(const Slot& slot, StageBody& body, const Copy& copy, Reg mask) const;
-  Reg scan_lanes(const Slot& slot, Reg term) const;
+  Reg scan_lanes(const Slot& slot, Reg term, Reg own) const;
+  void scan_threads(const Slot& slot, StageBody& body) const;
 
   const StageContext& context_;
   tile::AxisSet summed_;

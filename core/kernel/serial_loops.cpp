@@ -76,7 +76,8 @@ class SerialLoops {
   };
 
   void plan_runs() {
-    int64_t room = Runs::kMostTerms;
+    constexpr int64_t kMostTerms = 256;
+    int64_t room = kMostTerms;
     for (int axis = stage_.parallel; axis < stage_.rank(); ++axis)
       room /= axis == stage_.lane_axis && stage_.lanes > 1 ? 1 : stage_.axes[axis].unroll;
     for (SerialLoop& loop : backwards(loops_))

@@ -11,8 +11,7 @@ void run_patch(const StageContext& context, Patch patch);
 class Runs {
  public:
   using Body = std::function<void(const Index& step, const Accumulators& accumulators)>;
-  /// The most terms that one f32 accumulator takes.
-  static constexpr int64_t kMostTerms = 256;
+  
 
   Runs() = default;
   /// `room` is the steps that the innermost accumulator can take, and becomes what is left of it for a loop around

@@ -292,7 +292,7 @@ void StageBody::prefetch() {
 
 void StageBody::store() {
   const tile::Stage& stage = context_.stage;
-  const AxisSet axes = stage.kind == tile::Stage::Kind::Scatter ? ~AxisSet{0} : ~stage.serial_axes();
+  const AxisSet axes = stage.kind == tile::Stage::Kind::Reduce ? ~stage.serial_axes() : ~AxisSet{0};
   for (const Copy& copy : copies(axes)) {
     for (const tile::Store& each : stage.stores) {
       value(each.value, copy);

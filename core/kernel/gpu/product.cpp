@@ -37,8 +37,7 @@ class Product {
     const int ahead = buffers_ - 1;
     for (int step = 0; step < ahead; ++step) fetch(step);
     const Accumulators sums(context_, patch_);
-    // The matrix unit adds several terms before it rounds.
-    int64_t room = Runs::kMostTerms * (stage_.uses_matrix_unit ? 4 : 1) / stage_.axes[kInner].unroll;
+    int64_t room = tile::steps_in_run(stage_);
     Runs(steps_, room)
         .run(
             context_.indexer, steps_, sums,

@@ -165,7 +165,7 @@ class ProductMapper {
     constexpr double kForAddresses = 40;
     const double rows = stage_.axes[kRows].unroll;
     const double columns = stage_.axes[kColumns].unroll;
-    const bool has_partial_sums = steps() * stage_.axes[kInner].unroll > (stage_.uses_matrix_unit ? 1024 : 256);
+    const bool has_partial_sums = steps() > steps_in_run(stage_);
     double held = rows * columns * sum_bytes_ / 4 * (has_partial_sums ? 2 : 1);
     for (const Panel& panel : stage_.panels) {
       const double words = std::max(bytes_of(stage_.values[panel.value].dtype), 4) / 4.0;
@@ -200,7 +200,7 @@ class ProductMapper {
     const double arithmetic = terms * rows * columns *
                               (stage_.uses_matrix_unit ? kMatrixCycles / 4 / least_terms(stage_) * cost_
                                                        : cost_ * std::max(sum_bytes_ / 4.0 / cost_, 1.0));
-    return {std::max((arithmetic + reads + fetches) / kSchedulers, reads * 1.25), bytes / kCacheBytesInCycle};
+    return {std::max((arithmetic + reads + fetches) / kSchedulers, reads * 1.6), bytes / kCacheBytesInCycle};
   }
 
   double cycles() const {

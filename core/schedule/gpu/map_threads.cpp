@@ -52,8 +52,7 @@ class ThreadMapper {
     choose_lane_axis();
     if (stage_.lane_axis < 0) return;
     unroll_tiny_axes(stage_, varies_);
-    if (stage_.kind == Stage::Kind::Scan && stage_.is_serial(stage_.lane_axis))
-      lanes().threads = power_of_two_from(lanes().extent, target_.warp_threads);
+    if (stage_.kind == Stage::Kind::Scan && stage_.parallel < stage_.rank()) spread_scan();
     if (stage_.kind == Stage::Kind::Map || stage_.kind == Stage::Kind::Reduce) choose_runs();
     if (stage_.kind == Stage::Kind::Reduce && stage_.parallel < stage_.rank()) {
       while (share_more()) {
@@ -163,7 +162,15 @@ class ThreadMapper {
     }
   }
 
-  /// Doubles the unrolling of the parallel axis whose copies share most of the loop, if that is worth the registers.
+  /// A thread takes a run of the scanned axis at a time, which spreads the exchanges and has several loads in flight.
+  void spread_scan() {
+    Axis& scanned = stage_.axes.back();
+    const int threads = stage_.is_serial(stage_.lane_axis) ? target_.warp_threads : 1;
+    const int run = operations(false) * 8 <= kMostOperations ? 8 : 1;
+    scanned.unroll = scanned.run = power_of_two_from(ceil_div(scanned.extent, threads), run);
+    scanned.threads = power_of_two_from(ceil_div(scanned.extent, scanned.run), threads);
+  }
+/// Doubles the unrolling of the parallel axis whose copies share most of the loop, if that is worth the registers.
   bool share_more() {
     const double sums = sum_bytes() / 4 * copies(~stage_.serial_axes());
     const double most_threads = patches() * std::clamp(stage_.points(stage_.serial_axes()) / 16, 1.0, 1.0 * kUsualTeam);
@@ -191,10 +198,10 @@ class ThreadMapper {
     return longest;
   }
 
-  /// Puts threads along a serial axis until the GPU is full, or each would have fewer than `least` runs.
-  void add_threads(int axis, int64_t least, int largest_team) {
+  /// Puts threads along a serial axis until the GPU has `wanted`, or each would have fewer than `least` runs.
+  void add_threads(int axis, double wanted, int64_t least, int largest_team) {
     Axis& own = stage_.axes[axis];
-    while (patches() * stage_.threads(stage_.serial_axes()) < plenty() && stage_.threads() < largest_team &&
+    while (patches() * stage_.threads(stage_.serial_axes()) < wanted && stage_.threads() < largest_team &&
            ceil_div(own.extent, int64_t{own.run} * own.threads) >= 2 * least)
       own.threads *= 2;
   }
@@ -205,9 +212,10 @@ class ThreadMapper {
     const int64_t runs = lanes().extent / lanes().run;
     lanes().threads =
         std::max(power_of_two_from(runs, 8), power_of_two_from(ceil_div(lanes().extent, held), kUsualTeam));
-    add_threads(stage_.lane_axis, 1, knob("TEAM", kUsualTeam));
-    add_threads(stage_.lane_axis, 8, kLargestTeam);
-    if (const int other = shared_axis(); other >= 0) add_threads(other, 1, kLargestTeam);
+    // A thread asks for all that it holds at once, so a few warps keep a processor's memory busy.
+    add_threads(stage_.lane_axis, plenty() / knob("ROWFILL", 8), 1, knob("TEAM", kUsualTeam));
+    add_threads(stage_.lane_axis, plenty(), 8, kLargestTeam);
+    if (const int other = shared_axis(); other >= 0) add_threads(other, plenty(), 1, kLargestTeam);
   }
 
   /// A team is a few neighbouring columns deep: narrow enough to give each processor a team, down to one sector of
@@ -229,8 +237,8 @@ class ThreadMapper {
     const double posted = copies(~stage_.serial_axes()) * across * sum_bytes();
     const auto most_warps =
         static_cast<int>(std::bit_floor(static_cast<uint64_t>(std::max(kMostPostedBytes / posted, 1.0))));
-    add_threads(axis, 2, std::min(knob("TEAM", kUsualTeam), most_warps * target_.warp_threads));
-    add_threads(axis, 8, std::min(kLargestTeam, most_warps * target_.warp_threads));
+    add_threads(axis, plenty(), 2, std::min(knob("TEAM", kUsualTeam), most_warps * target_.warp_threads));
+    add_threads(axis, plenty(), 8, std::min(kLargestTeam, most_warps * target_.warp_threads));
   }
 
   /// All of a short loop, whose loads then are in flight together and can stay in registers; or a few steps of a long

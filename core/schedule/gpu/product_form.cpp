@@ -101,6 +101,8 @@ int panel_buffers(const Stage& stage) {
   return knob("BUF", static_cast<int>(std::clamp<int64_t>(kRoom / panel_bytes(stage), 2, 4)));
 }
 
+int64_t steps_in_run(const Stage& stage) { return (stage.uses_matrix_unit ? 1024 : 640) / stage.axes[kInner].unroll; }
+
 Shape slices_shape(const Stage& stage) {
   return {stage.axes[kInner].threads, stage.step(kRows), stage.step(kColumns) + 8};
 }

@@ -29,6 +29,9 @@ Shape panel_shape(const Stage& stage, const Panel& panel);
 /// Of one buffer of each panel.
 int64_t panel_bytes(const Stage& stage);
 int panel_buffers(const Stage& stage);
+/// The steps that one accumulator takes before it is added to another. With equal terms, the worst that is likely, n
+/// additions err by n / 2^26 of their sum. The matrix unit adds several terms before it rounds.
+int64_t steps_in_run(const Stage& stage);
 /// Where slices of a sum meet: [slices, rows, padded columns].
 Shape slices_shape(const Stage& stage);
 
