@@ -166,7 +166,7 @@ void map_attention(std::vector<Step>& steps, const Tensors& tensors, const Sched
     stage = in_attention_form(stage, tensors);
     const Value& load = stage.values[before_widening(stage, attention_parts(stage).score)];
     Kernel* scoring = load.is(Kind::Load) && reads[load.tensor] == 1 ? writers[load.tensor] : nullptr;
-    if (scoring != nullptr && tensors[load.tensor].buffer < 0 && !tensors[load.tensor].is_patched &&
+    if (scoring != nullptr && tensors[load.tensor].buffer < 0 && !tensors[load.tensor].is_patched && !tensors[load.tensor].is_pinned &&
         scoring->grid.empty()) {
       if (std::optional<Stage> fused = with_scores_inside(stage, load, scoring->stages[0])) {
         stage = std::move(*fused);
