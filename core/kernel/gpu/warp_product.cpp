@@ -26,7 +26,8 @@ void read_panel(const StageContext& context, const Panel& panel, const Index& bu
       std::tie(copy[plan.inner], copy[plan.outer]) = std::pair(term, own);
       for (const Reg x :
            panel.array().reload_run(panel.position(buffer, outer.start + outer.offset(own), first + term), width)) {
-        body.set(plan.value, copy, x);
+        // A value that is the same for all terms is the first one, since later ones may be past the end.
+        if (copy[plan.inner] == 0 || tile::holds(context.varies[plan.value], plan.inner)) body.set(plan.value, copy, x);
         ++copy[plan.is_inner_last ? plan.inner : plan.outer];
       }
     }

@@ -111,8 +111,9 @@ class ProductMapper {
                         panel_of(0) != stage_.panels.end() && panel_of(1) != stage_.panels.end() &&
                         panel_of(0)->outer != panel_of(1)->outer;
     const auto dtype_of = [&](int slot) { return stage_.values[panel_of(slot)->value].dtype; };
-    is_dot_ &= is_dot;
-    stage_.uses_matrix_unit &= is_dot && dtype_of(0) == stage_.values[stage_.panels[0].value].dtype &&
+    is_dot_ &= is_dot && sum_dtype_.value_or(sum.dtype) == sum.dtype;
+    sum_dtype_ = sum.dtype;
+    stage_.uses_matrix_unit &= is_dot_ && dtype_of(0) == stage_.values[stage_.panels[0].value].dtype &&
                                suits_matrix_unit(dtype_of(0), dtype_of(1), options);
     sum_bytes_ += bytes_of(term.dtype) + (is_positional(sum.reduction) ? bytes_of(sum.dtype) : 0);
     cost_ += is_dot ? 0 : 1;
@@ -229,7 +230,8 @@ class ProductMapper {
 
   Stage stage_;
   const Target& target_;
-  bool is_dot_ = true;  ///< Each sum is of products of two panels' elements.
+  bool is_dot_ = true;  ///< Each sum is of products of two panels' elements, and all have one dtype.
+  std::optional<DType> sum_dtype_;
   int sum_bytes_ = 0;
   double cost_ = 0;  ///< In instructions, of one term of every sum.
 };

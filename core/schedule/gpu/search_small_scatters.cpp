@@ -9,6 +9,8 @@ namespace {
 /// A search multiplies the work by the number of places. That repays up to this many, or while it takes microseconds.
 constexpr int64_t kFewPlaces = 256;
 constexpr double kLittleWork = 1 << 28;
+/// It also visits the whole destination, at about this many elements in the time that a scatter takes for one update.
+constexpr int64_t kElementsForAnUpdate = 1 << 16;
 
 std::optional<NodeId> search(Graph& graph, const Node& node, const op::Scatter& scatter) {
   const Shape& updates = graph.shape(node.operands[1]);
@@ -42,6 +44,7 @@ std::optional<NodeId> search(Graph& graph, const Node& node, const op::Scatter& 
                                          : Index::variable(static_cast<int>(shape.size()), updates[axis]));
     if (followed[axis] < 0) shape.push_back(updates[axis]);
   }
+  if (node.type.size() / kElementsForAnUpdate > element_count(shape)) return std::nullopt;
   shape.insert(shape.end(), node.type.shape.begin(), node.type.shape.end());
   NodeId term = graph.view(node.operands[1], shape, source);
   for (const int axis : searched) {
