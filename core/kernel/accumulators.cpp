@@ -42,6 +42,12 @@ Reg Accumulators::identity(const Slot& slot) const {
   return context_.builder.constant(identity_of(value_of(slot).reduction, term_dtype(slot)));
 }
 
+bool Accumulators::is_identity(const Slot& slot, tile::ValueId id) const {
+  const tile::Value& value = context_.stage.values[id];
+  return value.is(tile::Value::Kind::Constant) &&
+         value.constant == identity_of(value_of(slot).reduction, term_dtype(slot));
+}
+
 Accumulators::Partial Accumulators::read(const Slot& slot) const {
   Builder& builder = context_.builder;
   return {builder.read(slot.variables.value),
@@ -174,7 +180,8 @@ void Accumulators::scan_threads(const Slot& slot, StageBody& body) const {
     running.push_back(running.empty() ? term : combine(slot, running.back(), term));
   }
   const Reg before = scan_lanes(slot, running.back(), identity(slot));
-  for (size_t next = 0; next < copies.size(); ++next) body.set(slot.id, copies[next], combine(slot, before, running[next]));
+  for (size_t next = 0; next < copies.size(); ++next)
+    body.set(slot.id, copies[next], combine(slot, before, running[next]));
 }
 
 void Accumulators::add_term(const Slot& slot, StageBody& body, const Copy& copy, Reg mask) const {
@@ -192,6 +199,13 @@ void Accumulators::add_term(const Slot& slot, StageBody& body, const Copy& copy,
     const Reg sum = source.is(PairDot) ? arithmetic.add_pair_dot(a, b, old.value)
                                        : arithmetic.apply(Fma, source.dtype, source.dtype, {a, b, old.value});
     return builder.assign(slot.variables.value, masked(sum, old.value));
+  }
+  if (context_.target.is_simt() && !is_scan && old.position == kNone && source.is(Select) &&
+      is_identity(slot, source.operands[2])) {
+    // One predicated instruction.
+    const Reg more = combine(slot, body.value(source.operands[1], copy), old.value);
+    return builder.assign(slot.variables.value,
+                          masked(builder.select(body.value(source.operands[0], copy), more, old.value), old.value));
   }
   const Reg term = masked(body.value(accumulator.operands[0], copy), identity(slot));
   if (is_scan && crosses_lanes()) return body.set(slot.id, copy, scan_lanes(slot, term, term));
@@ -215,7 +229,7 @@ void Accumulators::add(StageBody& body) const {
     for (const Slot& slot : slots_) scan_threads(slot, body);
     return;
   }
-for (const Copy& serial : body.copies(crosses_lanes() ? summed_ & ~(AxisSet{1} << stage.lane_axis) : summed_)) {
+  for (const Copy& serial : body.copies(crosses_lanes() ? summed_ & ~(AxisSet{1} << stage.lane_axis) : summed_)) {
     const Reg condition = indexer.condition(body.owned(serial, summed_));
     for (const Slot& slot : slots_) {
       const Copy copy = joined_copy(slot.copy, serial);

@@ -39,6 +39,7 @@ class Accumulators {
   DType term_dtype(const Slot& slot) const { return context_.stage.values[value_of(slot).operands[0]].dtype; }
   bool crosses_lanes() const { return context_.stage.is_serial(context_.stage.lane_axis) && context_.stage.lanes > 1; }
   Reg identity(const Slot& slot) const;
+  bool is_identity(const Slot& slot, tile::ValueId id) const;
   Partial read(const Slot& slot) const;
   Reg combine(const Slot& slot, Reg a, Reg b) const;
   Reg beats(const Slot& slot, Reg a, Reg b) const;

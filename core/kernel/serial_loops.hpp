@@ -11,7 +11,6 @@ void run_patch(const StageContext& context, Patch patch);
 class Runs {
  public:
   using Body = std::function<void(const Index& step, const Accumulators& accumulators)>;
-  
 
   Runs() = default;
   /// `room` is the steps that the innermost accumulator can take, and becomes what is left of it for a loop around

@@ -179,7 +179,7 @@ class Attention {
       const auto weigh = [&](Reg score) {
         return b_.pure({Opcode::Exp2Estimate,
                         {DType::F32},
-                        {b_.map(Mul, {b_.map(Sub, {score, base}), real(std::numbers::log2e)})}});
+                        {b_.map(Mul, {b_.map(Sub, {score, base}), real(parts_.scale * std::numbers::log2e)})}});
       };
       Reg total = kNone;
       for (Reg& score : scores[row]) {

@@ -76,7 +76,8 @@ class MatrixUnit {
   }
 
  private:
-  /// Two neighbouring blocks of rows or columns, for the first fragment along the sum and then for the second.
+  /// Two neighbouring blocks by two fragments along the sum, in the order of the registers that the matrix unit reads:
+  /// on the left the blocks alternate, and on the right the fragments.
   using Fragments = std::array<Reg, 4>;
 
   int64_t terms_in_fragment() const { return 16 / bytes_of(dtype_); }
@@ -97,9 +98,10 @@ class MatrixUnit {
     const tile::Axis& axis = context_.stage.axes[plan.outer];
     const auto place = [&](const Index& fragment, const Index& outer, const Index& inner) {
       const Index own_block = context_.along[plan.outer] / (8 / axis.run) * 8;
-      return panel.position(step_.buffer,
-                            (fragment % 2 + block) * (int64_t{axis.threads} * axis.run) + own_block + outer,
-                            step_.first + first + fragment / 2 * terms_in_fragment() + inner);
+      const auto [across, along] =
+          plan.outer == kRows ? std::pair(fragment % 2, fragment / 2) : std::pair(fragment / 2, fragment % 2);
+      return panel.position(step_.buffer, (across + block) * (int64_t{axis.threads} * axis.run) + own_block + outer,
+                            step_.first + first + along * terms_in_fragment() + inner);
     };
     const Index lane = context_.thread % context_.target.warp_threads;
     Fragments words{};
@@ -135,7 +137,7 @@ class MatrixUnit {
     const Fragments right = fragments(panel_of(id, false), first, block - block % 2);
     Instruction instruction{Opcode::MatrixStep,
                             {DType::F32, 4},
-                            {left[0], left[1], left[2], left[3], right[block % 2], right[block % 2 + 2]}};
+                            {left[0], left[1], left[2], left[3], right[block % 2 * 2], right[block % 2 * 2 + 1]}};
     instruction.constant = {dtype_, 0};
     const auto variable = [&](int sum) { return sums_[id].at({row + sum / 2, column + sum % 2}); };
     for (int sum = 0; sum < 4; ++sum) instruction.operands.push_back(b_.read(variable(sum)));

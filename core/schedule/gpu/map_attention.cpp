@@ -141,12 +141,19 @@ bool is_attention(const Stage& stage) { return find_value(stage, is_blend_value)
 AttentionParts attention_parts(const Stage& stage) {
   AttentionParts parts{.weight = find_value(stage, [](const Value& value) { return value.is(Kind::Weight); })};
   parts.unmasked = parts.score = stage.values[parts.weight].operands[0];
+  const auto constant = [&](const Value& user, int slot) {
+    const Value& operand = stage.values[user.operands[slot]];
+    return operand.is(Kind::Constant) ? operand.constant.as_double() : NAN;
+  };
   const Value& choice = stage.values[before_widening(stage, parts.score)];
-  if (!choice.is(ScalarOp::Select)) return parts;
-  const Value& otherwise = stage.values[choice.operands[2]];
-  if (stage.values[choice.operands[0]].is(Kind::Mask) && otherwise.is(Kind::Constant) &&
-      otherwise.constant.as_double() == -INFINITY)
+  if (choice.is(ScalarOp::Select) && stage.values[choice.operands[0]].is(Kind::Mask) &&
+      constant(choice, 2) == -INFINITY)
     std::tie(parts.mask, parts.unmasked) = std::tie(stage.values[choice.operands[0]].region, choice.operands[1]);
+  const Value& scaled = stage.values[parts.unmasked];
+  constexpr double kLeastScale = 0x1p-20;
+  if (scaled.is(ScalarOp::Mul) && scaled.dtype == DType::F32 && constant(scaled, 1) >= kLeastScale &&
+      constant(scaled, 1) < 1)
+    std::tie(parts.unmasked, parts.scale) = std::pair(scaled.operands[0], constant(scaled, 1));
   return parts;
 }
 
@@ -166,8 +173,8 @@ void map_attention(std::vector<Step>& steps, const Tensors& tensors, const Sched
     stage = in_attention_form(stage, tensors);
     const Value& load = stage.values[before_widening(stage, attention_parts(stage).score)];
     Kernel* scoring = load.is(Kind::Load) && reads[load.tensor] == 1 ? writers[load.tensor] : nullptr;
-    if (scoring != nullptr && tensors[load.tensor].buffer < 0 && !tensors[load.tensor].is_patched && !tensors[load.tensor].is_pinned &&
-        scoring->grid.empty()) {
+    if (scoring != nullptr && tensors[load.tensor].buffer < 0 && !tensors[load.tensor].is_patched &&
+        !tensors[load.tensor].is_pinned && scoring->grid.empty()) {
       if (std::optional<Stage> fused = with_scores_inside(stage, load, scoring->stages[0])) {
         stage = std::move(*fused);
         scoring->stages.clear();

@@ -170,7 +170,7 @@ class ThreadMapper {
     scanned.unroll = scanned.run = power_of_two_from(ceil_div(scanned.extent, threads), run);
     scanned.threads = power_of_two_from(ceil_div(scanned.extent, scanned.run), threads);
   }
-/// Doubles the unrolling of the parallel axis whose copies share most of the loop, if that is worth the registers.
+  /// Doubles the unrolling of the parallel axis whose copies share most of the loop, if that is worth the registers.
   bool share_more() {
     const double sums = sum_bytes() / 4 * copies(~stage_.serial_axes());
     const double most_threads = patches() * std::clamp(stage_.points(stage_.serial_axes()) / 16, 1.0, 1.0 * kUsualTeam);

@@ -20,7 +20,8 @@ struct AttentionParts {
   ValueId score = -1;
   ValueId weight = -1;
   Region mask;            ///< The score is -inf outside it,
-  ValueId unmasked = -1;  ///< and this inside.
+  ValueId unmasked = -1;  ///< and inside it this
+  double scale = 1;       ///< times this, which is positive.
 };
 AttentionParts attention_parts(const Stage& stage);
 
