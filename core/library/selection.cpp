@@ -94,8 +94,10 @@ void Selection::index_by(int axis, Tensor places, const Axes& axes) {
   }
   if (length > INT32_MAX) places = cast(places, DType::I64);
   Graph& graph = x_.graph();
-  const Tensor checked(graph, graph.check(places.id(), {-length, length - 1}, out_of_range(length)));
-  const Tensor end(graph, graph.constant(Scalar::from_int(places.dtype(), length), places.shape()));
+  const DType narrowest = length > INT32_MAX ? DType::I64 : DType::I32;
+  const Tensor checked =
+      cast({graph, graph.check(places.id(), {-length, length - 1}, out_of_range(length))}, narrowest);
+  const Tensor end(graph, graph.constant(Scalar::from_int(narrowest, length), places.shape()));
   indices_[axis] = lookup(where(checked < 0, checked + end, checked), axes, length);
 }
 

@@ -12,7 +12,7 @@ int64_t piece_length(int64_t extent, int64_t wanted, int64_t multiple) {
   for (int64_t length = least; length < least + std::min(least, kFurthest); length += multiple) {
     if (extent % length == 0) return length;
   }
-  return least;
+  return extent < least ? least : extent / (extent / least) / multiple * multiple;
 }
 
 NodeId extended(Graph& graph, NodeId x, int axis, int64_t length, Scalar filling) {

@@ -17,7 +17,7 @@ inline int64_t wanted_items(const Target& target) { return target.is_simt() ? 10
 /// How many neighbouring columns one work item takes when it loops down them.
 inline int64_t columns_per_item(const Target& target) { return target.is_simt() ? 256 : 64; }
 
-/// The first multiple from `wanted` on, or one a little further that leaves no rest.
+/// A multiple from `wanted` to twice that, which leaves no rest or a short one.
 int64_t piece_length(int64_t extent, int64_t wanted, int64_t multiple);
 
 /// `x` with `filling` after its end along an axis, up to `length`.

@@ -19,6 +19,8 @@ std::vector<InlineCost> inline_costs(const Graph& graph, const std::vector<int>&
     if (!node.is<op::Map>() && !node.is<op::View>()) continue;
 
     cost.operations = node.is<op::Map>() && !is_free_cast(graph, node) ? info(node.as<op::Map>()->op).cost : 0;
+    cost.gathers_rows = node.is<op::View>() && node.operands.size() > 1 &&
+                        node.as<op::View>()->indices.back().as_variable() == node.type.rank() - 1;
     for (auto operand = node.operands.begin(); operand != node.operands.end(); ++operand) {
       if (std::find(node.operands.begin(), operand, *operand) != operand) continue;
       const InlineCost& own = costs[*operand];
@@ -26,6 +28,7 @@ std::vector<InlineCost> inline_costs(const Graph& graph, const std::vector<int>&
       const bool is_spread = graph.type(*operand).size() < node.type.size() / 2;
       const bool is_stored = is_spread || (is_shared && (own.ends_reduction || own.operations > kStoreCost));
       cost.operations = std::min(cost.operations + (is_stored ? 1 : own.operations), kCountless);
+      cost.gathers_rows |= own.gathers_rows && !is_stored;
       cost.ends_reduction |= own.ends_reduction && !is_stored;
     }
   }

@@ -12,6 +12,7 @@ struct InlineCost {
   int operations = 1;
   /// It is a reduction, or all that is done with one. Storing it costs nothing, as the reduction is stored otherwise.
   bool ends_reduction = false;
+  bool gathers_rows = false;  ///< It reads runs of a gather that lie along its own last axis.
 };
 
 /// Storing a value and loading it again is worth about this many operations.

@@ -100,6 +100,11 @@ Verdict judge_elementwise(const Graph& graph, const Node& node, InlineCost cost,
     return {false, "the scatter that uses it takes one element at a time, and it is quicker in vectors"};
   }
 
+  const auto picks_column = [](const Request& request) { return request.indices.back().is_constant(); };
+  if (cost.gathers_rows && node.type.rank() > 2 && requests.size() > 2 && std::ranges::all_of(requests, picks_column)) {
+    return {false, "it gathers whole rows, which its user would take one element at a time"};
+  }
+
   double repeats = 0;
   for (const Request& request : requests) {
     const bool is_uniform =

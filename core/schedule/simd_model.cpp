@@ -44,6 +44,8 @@ int SimdModel::most_unrolling(int axis) const {
   int most = has_results && !stage_.is_serial(lane_axis) ? std::max(kLatency / chains, 1) : 1;
   for (const AccessPattern& access : accesses_) {
     if (lane_axis >= 0 && access.strides[lane_axis] != 0 && access.transposing_axis(lane_axis) == axis) return 16;
+    const bool is_awkward = lane_axis >= 0 && holds(access.varies, lane_axis) && access.strides[lane_axis] != 1;
+    if (stage_.kind == Stage::Kind::Map && is_awkward && !holds(access.varies, axis)) most = std::max(most, 4);
     const bool is_shared = has_results && is_in_loop(access.varies) && !holds(access.varies, axis);
     if (!is_shared) continue;
     // Along a reduction's own lanes each copy reads its own row, and memory serves one long stream best.
@@ -131,8 +133,11 @@ SimdModel::Cost SimdModel::access_cost(const AccessPattern& access) const {
   const double panel_bytes =
       stage_.points(stage_.serial_axes()) * static_cast<double>(stage_.step(stage_.lane_axis) * bytes_of(access.dtype));
   const double reading = panel_bytes > 0.8 * static_cast<double>(target_.cache_bytes) ? 3 : 1;
-  const double packing =
-      access.is_fixed ? 0 : (2 + shuffling_cost(access, true)) * copies(~access.varies & ~stage_.serial_axes()) / reuse;
+  // A transposing copy of what is not in the cache waits for each line.
+  const bool is_far = stage_.points(access.varies) * bytes_of(access.dtype) > static_cast<double>(target_.cache_bytes);
+  const double packing = access.is_fixed ? 0
+                                         : (2 + shuffling_cost(access, true) * (is_far ? 4 : 1)) *
+                                               copies(~access.varies & ~stage_.serial_axes()) / reuse;
   return {reading, std::min(packing, direct.overlapped + direct.added - 1)};
 }
 

@@ -33,7 +33,7 @@ bool runs_down_columns(const Graph& graph, const Node& node, const Labelled& for
 int64_t available_items(const Graph& graph, const Node& node, const Labelled& form, const Target& target) {
   const int64_t outputs = node.type.size();
   const bool is_across_lanes =
-      (node.is<op::Contract>() && least_reuse(form, node.type.rank()) >= 16) || runs_down_columns(graph, node, form);
+      (node.is<op::Contract>() && least_reuse(form, node.type.rank()) > 1) || runs_down_columns(graph, node, form);
   const int64_t per_item = is_across_lanes ? columns_per_item(target) : 1;
   return std::max<int64_t>(1, outputs / per_item / (node.is<op::Contract>() ? 4 : 1));
 }

@@ -19,7 +19,7 @@ constexpr int64_t kNarrowestSorted = 16;
 /// for those the copies may cost more.
 int64_t updates_for_each_copy(int64_t updates, int64_t width, int64_t destination, const Target& target) {
   if (target.is_simt()) return std::max<int64_t>(256, 8 * destination);
-  const bool is_pressed = width < kNarrowestSorted && updates >= 16 * kLeastParallelWork;
+  const bool is_pressed = width < kNarrowestSorted && updates >= 4 * kLeastParallelWork;
   return std::max({int64_t{1024}, (is_pressed ? 1 : 8) * destination, updates / (2 * wanted_items(target))});
 }
 

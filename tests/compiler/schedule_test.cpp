@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "core/plan/arrange.hpp"
+#include "core/support/file.hpp"
 #include "tests/catch.hpp"
 #include "tests/compiler/generated.hpp"
 
@@ -16,6 +18,8 @@ v = "f32[12, 1024, 64]"
 tall = "f32[20000, 100]"
 points = "f32[2048, 3]"
 ids = "i64[512]"
+long = "f32[10000000]"
+places = "i64[10000000]"
 image = "f32[2, 64, 56, 56]"
 [weights]
 w = "f32[768, 768]"
@@ -103,12 +107,36 @@ TEST_CASE("an index is checked unless its range is proved") {
   CHECK(generated("w[argmax(x, axis=1)]").step().checks.empty());
 }
 
-TEST_CASE("a large kernel has work for many threads") {
-  const std::string expression = GENERATE("x @ w", "sum(q)", "sum(tall, axis=0)", "attention(q, k, v)", "x + z",
-                                          "argmax(q)", "sort(ravel(x))", "cumsum(ravel(q))", "cumsum(tall, axis=0)");
+/// Of the kernels in a step that would take one thread a quarter of a millisecond or more.
+int64_t fewest_items(const Generated& result) {
+  int64_t fewest = INT64_MAX;
+  for (const plan::Launch& launch : result.step().launches) {
+    const plan::Kernel& kernel = result.plan.kernels[std::get<plan::KernelCall>(launch.call).kernel];
+    if (plan::estimated_nanoseconds(kernel) >= 250'000) fewest = std::min(fewest, kernel.items);
+  }
+  return fewest;
+}
+
+TEST_CASE("a large kernel has work for 64 threads") {
+  const std::string expression = GENERATE(
+      "x @ w", "sum(long)", "argmax(long)", "sum(long.reshape(-1, 100), axis=0)", "tall.T @ tall", "attention(q, k, v)",
+      "long + 1", "sort(long)", "argsort(long.reshape(2, -1))", "topk(long, 10)[1]", "cumsum(long)", "cumsum(long[1:])",
+      "cumsum(long.reshape(-1, 1000), axis=0)", "scatter_add(long[:50000], places, long)",
+      "scatter(long[:50000], places, long)", "scatter_add(tall, places[:100000], long.reshape(-1, 100))",
+      "scatter(tall, places[:100000], exp(long).reshape(-1, 100))");
   INFO(expression);
-  const plan::Plan plan = generated(expression).plan;
-  CHECK(std::ranges::max(plan.kernels, {}, &plan::Kernel::operations).items >= 64);
+  const int64_t items = fewest_items(generated(expression));
+  CHECK(items >= 64);
+  CHECK(items < INT64_MAX);
+}
+
+TEST_CASE("so has each large kernel of the benchmarks") {
+  const std::string folder = TJIT_SOURCE_DIR "/graphs/benchmarks";
+  for (const std::string& name : list_folder(folder)) {
+    if (!name.ends_with(".toml")) continue;
+    INFO(name);
+    CHECK(fewest_items({read_file(join_path(folder, name)), kCpu, {.repeats = true}}) >= 64);
+  }
 }
 
 TEST_CASE("only the part of a tensor that is read is computed") {
