@@ -9,7 +9,7 @@
 namespace tjit {
 namespace {
 
-/// More f32 terms than this, added one by one, could drift past 1e-5.
+/// Equal f32 terms, added one by one, drift by 1e-5 after about eight times this many.
 constexpr int64_t kLongestRun = 128;
 
 /// A CPU thread applies several narrower rows in the time that it takes to sort one.
@@ -38,6 +38,12 @@ std::optional<Cut> cut_for_copies(const Graph& graph, const Node& node, const Ta
   const int64_t least = updates_for_each_copy(size, per_position, node.type.size(), target) / per_position;
   const Cut cut(axis, updates[axis], std::max<int64_t>(least, per_position >= 256 ? 1 : 512), 1);
   return cut.pieces < 2 ? std::nullopt : std::optional(cut);
+}
+
+NodeId with_wide_sums(Graph& graph, Node node) {
+  node.type.dtype = DType::F64;
+  for (const int slot : {0, 1}) node.operands[slot] = graph.cast(node.operands[slot], DType::F64);
+  return graph.cast(keep(graph, std::move(node)), DType::F32);
 }
 
 /// The copies of f32 are f64, since all of a piece may go to one place.
@@ -244,7 +250,14 @@ NodeId split_scatter(Graph& graph, Node node, const Target& target) {
   const int64_t pieces = lists_winners ? rows.rows() / length : (cut ? cut->pieces : 1);
   if (repays_sorting(graph, node, rows, pieces, target)) return rows.in_order_of_places().id();
   if (lists_winners) return rows.from_last_writers(pieces).id();
-  return cut ? with_private_copies(graph, node, *cut) : keep(graph, std::move(node));
+  if (cut) return with_private_copies(graph, node, *cut);
+  // A shorter list is added in order, as NumPy does, since either cure would make it half as slow again.
+  const bool may_drift = node.as<op::Scatter>()->adds && node.type.dtype == DType::F32 &&
+                         extent_of_work(graph, node, target).second > kLeastParallelWork;
+  if (!may_drift) return keep(graph, std::move(node));
+  // Widening passes over the whole destination, and sorting only over the updates.
+  const bool is_sparse = rows.places() > 8 * rows.rows() && rows.fits_i32();
+  return is_sparse ? rows.in_order_of_places().id() : with_wide_sums(graph, std::move(node));
 }
 
 }  // namespace

@@ -53,16 +53,18 @@ x = "concatenate([patterns, array([-0.0, inf, -inf])])"
   }
 }
 
-TEST_CASE_METHOD(User, "millions of equal updates to one place do not drift") {
+TEST_CASE_METHOD(User, "many equal updates to one place do not drift, whatever the size of the destination") {
   write("g.toml", R"~(
 [inputs]
 places = { init = "zeros([3000000], dtype=i32)" }
+[functions]
+"error(shape, count)" = "abs(max(scatter_add(zeros(shape), places[:count], 0.1)) / count * 10 - 1)"
 [outputs]
-narrow = "scatter_add(zeros([10]), places, 0.1)[0] / 300000"
-wide = "scatter_add(zeros([50000, 16]), places[:100000], 0.1)[0, 0] / 10000"
+errors = """stack([error([10], 3000000), error([2000000], 3000000), error([2000000], 100000),
+                   error([50000, 16], 100000), error([5000, 64], 20000)])"""
 )~");
   succeeds("tjit run g.toml --backend omp --out out");
-  for (const char* name : {"out/narrow.npy", "out/wide.npy"}) CHECK(std::abs(values_in(name)[0] - 1) < 3e-6);
+  for (const double error : values_in("out/errors.npy")) CHECK(error < 3e-6);
 }
 
 TEST_CASE_METHOD(User,
