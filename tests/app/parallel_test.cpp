@@ -117,7 +117,7 @@ TEST_CASE_METHOD(User, "cuBLASLt is loaded only for a graph with a large product
   write("g.toml", "[params]\nn = 4\n[inputs]\nx = { init = 'ones([n, n])' }\n[outputs]\ny = 'x @ x'\n");
   const std::string run = "LD_DEBUG=libs tjit run g.toml --backend cuda";
   CHECK_THAT(shell(run).err, ContainsSubstring("libcuda") && !ContainsSubstring("libcublasLt"));
-  CHECK_THAT(shell(run + " --set n=512").err, ContainsSubstring("libcublasLt"));
+  CHECK_THAT(shell(run + " --set n=512 --precision tf32").err, ContainsSubstring("libcublasLt"));
 }
 
 TEST_CASE_METHOD(Chunked, "on a GPU, chunks come and go on streams of their own") {

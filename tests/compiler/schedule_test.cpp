@@ -20,6 +20,9 @@ points = "f32[2048, 3]"
 ids = "i64[512]"
 long = "f32[10000000]"
 places = "i64[10000000]"
+x_bf16 = "bf16[512, 768]"
+w_bf16 = "bf16[768, 768]"
+b_bf16 = "bf16[768]"
 image = "f32[2, 64, 56, 56]"
 [weights]
 w = "f32[768, 768]"
@@ -60,6 +63,14 @@ TEST_CASE("a GPU fuses rows too, and leaves large products to its library") {
   REQUIRE(product.step().launches.size() == 1);
   const auto& call = std::get<plan::MatmulCall>(product.step().launches[0].call);
   CHECK(std::tie(call.m, call.n, call.k, call.b.row, call.b.column) == std::tuple(12288, 12288, 64, 1, 64));
+}
+
+TEST_CASE("a GPU's library also rounds a product and adds its bias") {
+  const Generated product = generated("x_bf16 @ w_bf16 + b_bf16", kGpu);
+  REQUIRE(product.step().launches.size() == 1);
+  const auto& call = std::get<plan::MatmulCall>(product.step().launches[0].call);
+  CHECK(call.has_bias);
+  CHECK(call.c.dtype == DType::BF16);
 }
 
 TEST_CASE("without optimisation each primitive is a kernel") {

@@ -1,7 +1,11 @@
-// What the list of cases cannot hold to account: TF32, and the rows of attention that are not ordinary numbers.
+// What the list of cases cannot hold to account: TF32, rows of attention that are not ordinary numbers, and products
+// that are large enough for cuBLASLt.
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "core/reference/reference.hpp"
 #include "tests/catch.hpp"
 #include "tests/gpu/run_graph.hpp"
 
@@ -53,6 +57,30 @@ TEST_CASE("generated products use TF32 when it is allowed, and only then") {
   const double with_tf32 = error_of(expression, true);
   CHECK(with_tf32 > 5e-4);
   CHECK(with_tf32 < 5e-2);
+}
+
+TEST_CASE("large products, and what cuBLASLt does after them, are exact on small whole numbers") {
+  const auto [dtype, expression] = GENERATE(table<std::string, std::string>({
+      {"f32", "relu(a @ b + b[0])"},
+      {"f32", "b[1:, 1:].T @ a[:, 1:].T"},
+      {"f64", "a.reshape(2, 208, 400) @ stack([b, -b])"},
+      {"f16", "b[1] + a.reshape(4, 104, 400) @ b"},
+      {"bf16", "einsum('ik,kj->ji', a[::-1], b)"},
+  }));
+  const std::string graph = fmt::format(R"toml(
+[inputs]
+a = {{ init = "astype(floor(uniform([416, 400], seed=1) * 3 - 1), {0})" }}
+b = {{ init = "astype(floor(uniform([400, 408], seed=2) * 3 - 1), {0})" }}
+[outputs]
+y = "abs({1})"
+)toml",
+                                        dtype, expression);
+  const Scratch scratch;
+  const Program program = load_graph(scratch.write("graph.toml", graph), {}).program;
+  const HostTensor wanted = Interpreter(program).run(program.routines[0], 1)[0];
+  const HostTensor got = run_graph(graph, {.generate = {.allow_tf32 = true}}).at("y");
+  CAPTURE(dtype, expression);
+  CHECK(std::equal(got.data(), got.data() + got.type().bytes(), wanted.data()));
 }
 
 }  // namespace
