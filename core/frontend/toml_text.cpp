@@ -95,7 +95,8 @@ std::string_view advice_for(std::string_view reason, std::string_view text, size
   const std::string_view rest = text.substr(at);
   if (reason.find("redefine") != std::string_view::npos) return " (it is defined twice)";
   if (reason.find("escape sequence") != std::string_view::npos) return "; text in single quotes may hold backslashes";
-  if (rest.starts_with('\r') && !rest.starts_with("\r\n")) return "; lines must end in LF or CRLF";
+  if (line.ends_with('\r') || (rest.starts_with('\r') && !rest.starts_with("\r\n")))
+    return "; lines must end in LF or CRLF";
   if (rest.starts_with('\n') || rest.starts_with('\r')) {
     if (std::ranges::count(line, '"') % 2 == 1) return R"(; close the string, or write a long one between """ and """)";
     if (line.find('{') != std::string_view::npos)
