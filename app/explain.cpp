@@ -132,6 +132,8 @@ ExitStatus explain_command(const Options& options) {
   if (options.dot != "-" && options.html != "-")
     print_line(options.format == "text" ? as_text(explanation, title)
                                         : render("explain", as_tree(explanation), options.format));
+  if (!options.debug.empty()) job.plan_for(program, job.most_steps());
+  job.finish();
   return ExitStatus::Success;
 }
 

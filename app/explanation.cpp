@@ -1,6 +1,7 @@
 #include "app/explanation.hpp"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "core/support/text.hpp"
@@ -44,15 +45,16 @@ class Namer {
   }
 
  private:
-  std::string name_of(NodeId id) const {
+  std::string name_of(NodeId id) {
     const int origin = graph_[id].origin;
-    if (origin == 0) return "part of an index check";
-    return (values_[origin] == id ? "" : "part of ") + label_of(graph_.origins(), origin);
+    const std::string whole = origin == 0 ? "the index checks" : label_of(graph_.origins(), origin);
+    return origin != 0 && values_[origin] == id ? whole : "part " + std::to_string(++parts_[origin]) + " of " + whole;
   }
 
   Explanation& explanation_;
   const Graph& graph_;
   std::vector<NodeId> values_;
+  std::map<int, int> parts_;  ///< How many of each origin's have been named.
 };
 
 std::vector<Explanation::Launch> launches_of(const plan::Plan& plan, const plan::Procedure& procedure,

@@ -14,7 +14,7 @@ LaunchFacts::LaunchFacts(const plan::Plan& plan, const plan::Procedure& owner, i
   const plan::Launch& own = owner.launches[index];
   const plan::Kernel work = plan::work_of(plan, own);
   kernel = work.name;
-  items = work.items;
+  items = std::holds_alternative<plan::KernelCall>(own.call) ? work.items : 0;
   bytes = static_cast<double>(work.bytes);
   for (const int origin : own.origins)
     nodes.push_back({path_of(plan.origins, origin), plan.origins[origin].line, label_of(plan.origins, origin)});
@@ -31,7 +31,7 @@ std::vector<std::string> LaunchFacts::labels() const {
 }
 
 std::string LaunchFacts::brief_nodes(size_t width) const {
-  if (nodes.empty()) return "(added by the compiler)";
+  if (nodes.empty()) return "(an index check)";
   std::string text = nodes[0].label;
   for (size_t i = 1; i < nodes.size(); ++i) {
     if (text.size() + nodes[i].label.size() > width) return fmt::format("{} and {} more", text, nodes.size() - i);
@@ -41,7 +41,7 @@ std::string LaunchFacts::brief_nodes(size_t width) const {
 }
 
 std::string LaunchFacts::workload() const {
-  return fmt::format("{}, {} moved, {:.3g} operations", counted(items, "tile", "tiles"),
+  return fmt::format("{}{} moved, {:.3g} operations", items == 0 ? "" : counted(items, "tile, ", "tiles, "),
                      size_in_words(static_cast<int64_t>(bytes)), arithmetic);
 }
 

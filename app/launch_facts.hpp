@@ -22,7 +22,7 @@ struct LaunchFacts {
 
   std::vector<std::string> labels() const;
   /// As many labels as fit in about `width` columns, and a count of the rest.
-  std::string brief_nodes(size_t width = 100) const;
+  std::string brief_nodes(size_t width = 60) const;
   /// "4 tiles, 1.5 MiB moved, 3.1e+06 operations"
   std::string workload() const;
   /// Operations for each byte.
@@ -33,7 +33,7 @@ struct LaunchFacts {
   int launch = 0;
   std::string kernel;
   std::vector<Node> nodes;
-  int64_t items = 0;
+  int64_t items = 0;  ///< None, for a library's call.
   double bytes = 0;
   double arithmetic = 0;
   DType precision = DType::F32;  ///< F64 or a half float if it touches one.

@@ -54,9 +54,11 @@ std::string verdict_on(const TimedWork& slowest, const DeviceLimits& limits) {
           ? fmt::format("{}, so memory bounds it, and it uses {:.0f}% of the bandwidth.", work, 100 * share)
       : by == "cache" ? work + ", and its data is in a cache: it runs faster than memory could feed it."
                       : "It has so little to do that starting it takes most of its time.";
-  return fmt::format("The measured limits are {:.1f} GB/s, and {:.0f} GFLOP/s in f32.\nThe slowest is {}, with {}.\n{}",
-                     limits.gigabytes_per_second, limits.f32_gigaflops, slowest.facts.kernel,
-                     slowest.facts.brief_nodes(), reason);
+  const bool is_serial = slowest.facts.items == 1 && by != "launch";
+  return fmt::format(
+      "The measured limits are {:.1f} GB/s, and {:.0f} GFLOP/s in f32.\nThe slowest is {}, with {}.\n{}{}",
+      limits.gigabytes_per_second, limits.f32_gigaflops, slowest.facts.kernel, slowest.facts.brief_nodes(), reason,
+      is_serial ? "\nIt is one tile, so only one processor works on it." : "");
 }
 
 }  // namespace

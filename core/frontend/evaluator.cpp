@@ -65,7 +65,7 @@ Evaluator::OriginScope::OriginScope(Evaluator& evaluator, std::string name, Span
 
 Evaluator::OriginScope::~OriginScope() {
   Graph& graph = evaluator_.builder_.graph();
-  // Without nodes, it is still the newest: those that came after it had none either.
+  // Neither it nor any newer origin is in use then.
   if (graph.size() == first_node_) graph.drop_origin();
   graph.set_origin(outer_);
   evaluator_.calls_of_origin_ = std::move(outer_calls_);

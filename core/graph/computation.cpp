@@ -90,7 +90,7 @@ std::string to_string(const Computation& computation) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (!live[id]) continue;
     if (std::exchange(origin, graph[id].origin) != graph[id].origin)
-      text += fmt::format("# {}\n", origin == 0 ? "added by the compiler" : label_of(graph.origins(), origin));
+      text += fmt::format("# {}\n", origin == 0 ? "an index check" : label_of(graph.origins(), origin));
     text += fmt::format("%{}: {} = {}", id, to_string(graph.type(id)), to_string(graph[id].op));
     for (const NodeId operand : graph[id].operands) text += fmt::format(" %{}", operand);
     text += '\n';

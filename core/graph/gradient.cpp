@@ -223,6 +223,31 @@ class Paths {
   std::vector<bool> on_path_;
 };
 
+/// While it lives, new nodes are named after the origin whose derivative they compute, within the one that asked.
+class BackwardOrigins {
+ public:
+  explicit BackwardOrigins(Graph& graph)
+      : graph_(graph), asker_(graph.origin()), known_{{0, asker_}, {asker_, asker_}} {}
+  BackwardOrigins(const BackwardOrigins&) = delete;
+  BackwardOrigins& operator=(const BackwardOrigins&) = delete;
+  ~BackwardOrigins() { graph_.set_origin(asker_); }
+
+  void enter(int forward) {
+    const auto [entry, is_new] = known_.emplace(forward, 0);
+    if (is_new) {
+      const Origin& of = graph_.origins()[forward];
+      entry->second =
+          graph_.add_origin({"grad(" + path_of(graph_.origins(), forward) + ")", "", of.line, of.column, asker_});
+    }
+    graph_.set_origin(entry->second);
+  }
+
+ private:
+  Graph& graph_;
+  int asker_;
+  std::unordered_map<int, int> known_;
+};
+
 }  // namespace
 
 std::vector<std::optional<Tensor>> Gradients::of(Tensor y, const std::vector<Tensor>& xs) {
@@ -231,14 +256,16 @@ std::vector<std::optional<Tensor>> Gradients::of(Tensor y, const std::vector<Ten
   const Paths paths(xs, y);
   // Every user of a node on a path is on a path too, so a cotangent is complete when the sweep reaches it.
   std::unordered_map<NodeId, PartialSum> partial;
+  BackwardOrigins origins(y.graph());
   for (NodeId id = y.id(); id >= paths.first(); --id) {
-    if (auto sum = partial.extract(id)) finished.emplace(id, sum.mapped().finish(y.sibling(id)));
-    const auto cotangent = finished.find(id);
-    if (cotangent == finished.end()) continue;
+    if (!partial.contains(id) && !finished.contains(id)) continue;
     const Node& node = y.graph()[id];
+    origins.enter(node.origin);
+    if (auto sum = partial.extract(id)) finished.emplace(id, sum.mapped().finish(y.sibling(id)));
+    const Tensor cotangent = finished.at(id);
     for (int which = 0; which < std::ssize(node.operands); ++which) {
       if (!paths.leads_on(node, which) || finished.contains(node.operands[which])) continue;
-      partial[node.operands[which]].add(y.sibling(id), cotangent->second, which);
+      partial[node.operands[which]].add(y.sibling(id), cotangent, which);
     }
   }
   std::vector<std::optional<Tensor>> gradients;

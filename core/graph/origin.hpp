@@ -6,6 +6,7 @@
 namespace tjit {
 
 /// Where the user wrote a node: in a definition, in a call of one of their functions, or in a local of such a call.
+/// The derivative of one of those is an origin too.
 struct Origin {
   std::string name;
   std::string file;  ///< Of a definition.

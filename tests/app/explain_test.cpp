@@ -45,6 +45,14 @@ TEST_CASE_METHOD(Explainer, "explain describes the launches that a run makes") {
   CHECK(numbers_after("kernels", succeeds("tjit bench --runs 1" + flags)).at(0) == launches);
 }
 
+TEST_CASE_METHOD(User, "the kernels of a gradient are named after the nodes that they differentiate") {
+  write("g.toml",
+        "[inputs]\nw = 'f32[30, 30]'\n[nodes]\nsquared = 'w @ w'\nloss = 'sum(tanh(squared))'\n[outputs]\nslope = "
+        "'grad(loss, w)'\n");
+  CHECK_THAT(succeeds("tjit explain g.toml --backend sync"),
+             ContainsSubstring("slope/grad(squared):4") && ContainsSubstring("slope/grad(loss):5"));
+}
+
 TEST_CASE_METHOD(Explainer, "--emit writes each stage with its node names, and source that still compiles") {
   succeeds("tjit explain g.toml --backend sync --arch sse2 --emit stages");
   for (const char* name : {"1-graph.txt", "2-simplify.txt", "3-restructure.txt", "4-schedule.txt", "5-kernels.c"})
