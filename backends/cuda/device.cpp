@@ -139,7 +139,7 @@ Target target_of(int capability) {
       .processors = is_hopper_class ? 132 : 64,
       .has_matmul_library = true,
       .has_matrix_unit = capability >= 80,
-      .overlaps_launches = capability >= 90,
+
   };
 }
 

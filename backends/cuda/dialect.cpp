@@ -7,7 +7,6 @@
 #include "backends/cuda/ptx.hpp"
 #include "backends/cuda/sort.hpp"
 #include "core/kernel/printer.hpp"
-#include "core/support/knob.hpp"
 
 namespace tjit {
 namespace {
@@ -29,13 +28,8 @@ typedef bool boolean;
 
 __device__ __forceinline__ void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
-#if TRIG == 1
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
   asm volatile("griddepcontrol.wait;" ::: "memory");
-#if TRIG == 2
   asm volatile("griddepcontrol.launch_dependents;");
-#endif
 #endif
 }
 )";
@@ -96,7 +90,7 @@ bool may_be_restricted(const loop::Function& function, int memory) {
 
 class CudaDialect : public Dialect {
  public:
-  std::string header() const override { return fmt::format("#define TRIG {}\n{}", knob("TRIG", 2), kHeader); }
+  std::string header() const override { return std::string(kHeader); }
 
   std::string vector_type(loop::Type type, Prelude& prelude) const override {
     std::string name = fmt::format("{}x{}", scalar_type_name(type.dtype), type.lanes);

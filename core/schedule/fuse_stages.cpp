@@ -6,7 +6,6 @@
 #include "core/schedule/footprint.hpp"
 #include "core/schedule/gpu/products.hpp"
 #include "core/schedule/gpu/size_groups.hpp"
-#include "core/support/knob.hpp"
 
 namespace tjit::tile {
 namespace {
@@ -110,7 +109,7 @@ double tile_points(const Kernel& kernel, const Stage& stage) {
 
 /// Whether each tile of a GPU's kernel can run the first stage for itself sooner than another launch would.
 bool is_cheap_to_repeat(Kernel& kernel) {
-  const double kMostPoints = knob("REPEAT", 1 << 13);
+  constexpr double kMostPoints = 1 << 13;
   constexpr double kBriefKernel = 1 << 26;
   set_least_tiles(kernel);
   const double points = tile_points(kernel, kernel.stages[0]);

@@ -24,7 +24,6 @@ struct Target {
   bool has_matmul_library = false;
   /// Tensor cores, and what came with them: copies that run in the background, and bf16 conversions.
   bool has_matrix_unit = false;
-  bool overlaps_launches = false;  ///< A kernel may start before the one ahead of it has ended.
 
   bool is_simt() const { return max_group_threads > 1; }
 };

@@ -21,8 +21,7 @@ inline const Target kGpu{.name = "sm_90",
                          .max_scratch_bytes = 227 << 10,
                          .processors = 132,
                          .has_matmul_library = true,
-                         .has_matrix_unit = true,
-                         .overlaps_launches = true};
+                         .has_matrix_unit = true};
 
 /// What the compiler makes of a graph whose values have types and no data.
 struct Generated {

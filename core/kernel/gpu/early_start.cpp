@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/support/backwards.hpp"
-#include "core/support/knob.hpp"
 
 namespace tjit::loop {
 namespace {
@@ -12,7 +11,7 @@ namespace {
 int64_t room_for_weights(const Function& function, int64_t items, const Target& target) {
   constexpr int64_t kRegisterFileBytes = 256 << 10;
   constexpr int64_t kMostBytes = 64 * 4;
-  return std::min(kMostBytes, kRegisterFileBytes * knob("EARLY", 1) * target.processors / items / function.threads);
+  return std::min(kMostBytes, kRegisterFileBytes * target.processors / items / function.threads);
 }
 
 }  // namespace

@@ -5,8 +5,6 @@
 #include <map>
 #include <numeric>
 
-#include "core/support/knob.hpp"
-
 namespace tjit::loop {
 namespace {
 
@@ -35,6 +33,8 @@ void read_panel(const StageContext& context, const Panel& panel, const Index& bu
 }
 
 void multiply_by_threads(const StageContext& context, Patch patch, const ProductStep& step, const Accumulators& sums) {
+  // One copy's loads overlap the other's arithmetic. More would only add compile time.
+  constexpr int kUnrolled = 2;
   const int inner = step.panels[0]->plan().inner;
   const Index origin = patch.spans[inner].start;
   const auto terms = static_cast<int>(std::gcd(step.length, 4));
@@ -47,7 +47,7 @@ void multiply_by_threads(const StageContext& context, Patch patch, const Product
         for (const Panel* panel : step.panels) read_panel(context, *panel, step.buffer, first, terms, body);
         sums.add(body);
       },
-      knob("UK", 2));
+      kUnrolled);
 }
 
 /// A fragment is a word for each thread: of 8 rows or columns, and 16 bytes along the sum. The matrix unit takes two of

@@ -7,7 +7,6 @@
 #include "core/schedule/gpu/products.hpp"
 #include "core/schedule/normalise_axes.hpp"
 #include "core/schedule/stage_copy.hpp"
-#include "core/support/knob.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit::tile {
@@ -112,26 +111,21 @@ void choose_steps(Stage& stage, const Target& target) {
   if (stage.rank() > kDepth)
     stage.axes[kDepth].unroll = static_cast<int>(round_up(stage.axes[kDepth].extent, least_terms(stage)));
 
-  int rows = knob("AR", stage.uses_matrix_unit ? (is_half_matrix ? 4 : 2) : columns <= 64 ? 8 : 4);
-  int warps = knob("AW", 4);
-  int keys = knob("AK", stage.axes[kKeys].extent > 32 ? 64 : 32);
-  for (;;) {
+  int rows = stage.uses_matrix_unit ? (is_half_matrix ? 4 : 2) : columns <= 64 ? 8 : 4;
+  int warps = 4;
+  int keys = stage.axes[kKeys].extent > 32 ? 64 : 32;
+  const auto fits = [&] {
     spread_warps(stage, kRows, warps, rows);
     spread_warps(stage, kKeys, 1, static_cast<int>(keys / lanes));
+    return panel_bytes(stage) <= target.max_scratch_bytes;
+  };
+  const auto is_too_coarse = [&] {
     const int64_t groups = stage.axes[kBatch].extent * ceil_div(stage.axes[kRows].extent, stage.step(kRows));
-    const bool fits = panel_bytes(stage) <= target.max_scratch_bytes;
-    const bool is_fine_enough = knob("AR", 0) != 0 || (groups >= 3 * int64_t{target.processors} &&
-                                                       stage.step(kRows) < 2 * stage.axes[kRows].extent);
-    if (!fits && keys > 32) {
-      keys /= 2;
-    } else if ((!fits || !is_fine_enough) && rows > 2) {
-      rows /= 2;
-    } else if (!fits && warps > 1) {
-      warps /= 2;
-    } else {
-      return;
-    }
-  }
+    return groups < 3 * int64_t{target.processors} || stage.step(kRows) >= 2 * stage.axes[kRows].extent;
+  };
+  if (!fits()) keys = 32;
+  while ((!fits() || is_too_coarse()) && rows > 2) rows /= 2;
+  while (!fits() && warps > 1) warps /= 2;
 }
 
 }  // namespace

@@ -1,12 +1,10 @@
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <numeric>
 
+#include "core/schedule/gpu/product_cost.hpp"
 #include "core/schedule/gpu/product_form.hpp"
 #include "core/schedule/gpu/products.hpp"
-#include "core/support/backwards.hpp"
-#include "core/support/knob.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit::tile {
@@ -72,7 +70,7 @@ class ProductMapper {
     for (const ValueId id : term_values(stage_)) {
       const Value& value = stage_.values[id];
       const bool is_for_each_pair = holds(varies[id], kRows) && holds(varies[id], kColumns);
-      if (value.is(Kind::Map) && is_for_each_pair) cost_ += info(value.op).cost;
+      if (value.is(Kind::Map) && is_for_each_pair) cost_.instructions += info(value.op).cost;
       if (value.is(Kind::Accumulate)) note_sum(value, options);
     }
   }
@@ -92,9 +90,7 @@ class ProductMapper {
         stage_.axes[kInner] = {.extent = stage_.axes[kInner].extent, .unroll = terms, .threads = slices};
         for (Panel& panel : stage_.panels)
           panel.width = panel.is_inner_last ? std::gcd(panel.width, terms) : panel.width;
-        const int forced = knob("TILE", 0);
-        const bool is_forced = forced == rows * 100000 + columns * 1000 + row_warps * 100 + column_warps * 10 + slices;
-        if (const double time = is_forced && scratch_bytes() <= target_.max_scratch_bytes ? 0 : cycles(); time < least)
+        if (const double time = product_cycles(stage_, cost_, target_); time < least)
           std::tie(least, best) = std::pair(time, stage_);
       }
     }
@@ -115,8 +111,8 @@ class ProductMapper {
     sum_dtype_ = sum.dtype;
     stage_.uses_matrix_unit &= is_dot_ && dtype_of(0) == stage_.values[stage_.panels[0].value].dtype &&
                                suits_matrix_unit(dtype_of(0), dtype_of(1), options);
-    sum_bytes_ += bytes_of(term.dtype) + (is_positional(sum.reduction) ? bytes_of(sum.dtype) : 0);
-    cost_ += is_dot ? 0 : 1;
+    cost_.sum_bytes += bytes_of(term.dtype) + (is_positional(sum.reduction) ? bytes_of(sum.dtype) : 0);
+    cost_.instructions += is_dot ? 0 : 1;
   }
 
   /// Zeros past the end do a plain product no harm. Any other needs whole steps, and gets 0 if there are none.
@@ -124,7 +120,7 @@ class ProductMapper {
     constexpr int kMost = 48;
     const int64_t extent = stage_.axes[kInner].extent;
     const int least = least_terms(stage_);
-    const int usual = knob("BK", stage_.uses_matrix_unit ? 2 * least : 16);
+    const int usual = stage_.uses_matrix_unit ? 2 * least : 16;
     if (is_dot_) {
       const int64_t unit = std::lcm(period, least) <= kMost ? std::lcm(period, least) : least;
       return static_cast<int>(round_up(std::min<int64_t>(usual, extent), unit));
@@ -155,85 +151,11 @@ class ProductMapper {
     return all;
   }
 
-  int64_t steps() const { return ceil_div(stage_.axes[kInner].extent, stage_.step(kInner)); }
-
-  int64_t scratch_bytes() const {
-    const int64_t joined = stage_.axes[kInner].threads > 1 ? element_count(slices_shape(stage_)) * sum_bytes_ : 0;
-    return std::max(joined, panel_bytes(stage_) * std::min<int64_t>(panel_buffers(stage_), steps()));
-  }
-
-  double registers() const {
-    constexpr double kForAddresses = 40;
-    const double rows = stage_.axes[kRows].unroll;
-    const double columns = stage_.axes[kColumns].unroll;
-    const bool has_partial_sums = steps() > steps_in_run(stage_);
-    double held = rows * columns * sum_bytes_ / 4 * (has_partial_sums ? 2 : 1);
-    for (const Panel& panel : stage_.panels) {
-      const double words = std::max(bytes_of(stage_.values[panel.value].dtype), 4) / 4.0;
-      held += (panel.outer == kRows ? rows : columns) * words * (stage_.uses_matrix_unit ? 2 : 3) +
-              copies(panel) / stage_.threads();
-    }
-    return held + kForAddresses;
-  }
-
-  double copies(const Panel& panel) const {
-    return static_cast<double>(stage_.step(panel.outer) * stage_.step(kInner)) / panel.width;
-  }
-
-  /// What one step takes of a whole processor: of its arithmetic or its scratch memory, and of its path to the cache.
-  std::pair<double, double> step_cycles() const {
-    constexpr double kSchedulers = 4;
-    constexpr double kCacheBytesInCycle = 32;
-    constexpr double kMatrixCycles = 6;
-    const double rows = stage_.axes[kRows].unroll;
-    const double columns = stage_.axes[kColumns].unroll;
-    const double terms = stage_.axes[kInner].unroll * (stage_.threads() / 32.0);
-    double reads = 0;
-    double fetches = 0;
-    double bytes = 0;
-    for (const Panel& panel : stage_.panels) {
-      const double size = bytes_of(stage_.values[panel.value].dtype);
-      const Axis& axis = stage_.axes[panel.outer];
-      reads += terms * axis.unroll * size / (stage_.uses_matrix_unit ? 16.0 * axis.run : 8);
-      fetches += copies(panel) / 32 * 4;
-      bytes += copies(panel) * panel.width * size;
-    }
-    const double arithmetic = terms * rows * columns *
-                              (stage_.uses_matrix_unit ? kMatrixCycles / 4 / least_terms(stage_) * cost_
-                                                       : cost_ * std::max(sum_bytes_ / 4.0 / cost_, 1.0));
-    return {std::max((arithmetic + reads + fetches) / kSchedulers, reads * 1.6), bytes / kCacheBytesInCycle};
-  }
-
-  double cycles() const {
-    constexpr double kMostRegisters = 232;
-    constexpr double kRegisterFile = 1 << 16;
-    constexpr double kStartAndEnd = 1500;
-    constexpr double kBarrier = 60;
-    if (registers() > kMostRegisters || scratch_bytes() > target_.max_scratch_bytes)
-      return std::numeric_limits<double>::infinity();
-    double groups = 1;
-    for (const int axis : {kBatch, kRows, kColumns})
-      groups *= static_cast<double>(ceil_div(stage_.axes[axis].extent, stage_.step(axis)));
-    const double each = std::ceil(groups / target_.processors);
-    const double resident =
-        std::floor(std::min({each, kRegisterFile / registers() / stage_.threads(),
-                             static_cast<double>(target_.max_scratch_bytes) / static_cast<double>(scratch_bytes())}));
-    // A scheduler with one warp stalls on each of its loads.
-    const double warps = resident * stage_.threads() / 128;
-    const double efficiency = warps < 1 ? 0.7 * warps : 1 - 0.3 / warps;
-    const auto [busy, fetching] = step_cycles();
-    const auto count = static_cast<double>(steps());
-    const double stores = stage_.axes[kRows].unroll * stage_.axes[kColumns].unroll * 12.0;
-    return each * count * std::max(busy / efficiency, fetching) +
-           std::ceil(each / resident) * (kStartAndEnd + count * kBarrier + stores) / resident;
-  }
-
   Stage stage_;
   const Target& target_;
   bool is_dot_ = true;  ///< Each sum is of products of two panels' elements, and all have one dtype.
   std::optional<DType> sum_dtype_;
-  int sum_bytes_ = 0;
-  double cost_ = 0;  ///< In instructions, of one term of every sum.
+  TermCost cost_;
 };
 
 /// The terms in the innermost axes of a window.
@@ -253,7 +175,7 @@ bool map_product(Kernel& kernel, const Tensors& tensors, const ScheduleOptions& 
       stage.points(stage.serial_axes()) < kLeastTerms)
     return false;
   const auto [rows, columns] = rows_and_columns(stage);
-  if (std::min(stage.points(rows), stage.points(columns)) < knob("SIDE", kLeastSide)) return false;
+  if (std::min(stage.points(rows), stage.points(columns)) < kLeastSide) return false;
   std::optional<Stage> mapped =
       ProductMapper(in_product_form(stage, rows, columns), tensors, options).quickest(window_period(stage));
   if (!mapped) return false;

@@ -9,7 +9,6 @@
 #include "core/schedule/gpu/vector_width.hpp"
 #include "core/schedule/map_axes.hpp"
 #include "core/schedule/restructure.hpp"
-#include "core/support/knob.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit::tile {
@@ -23,6 +22,7 @@ constexpr int kLargestTeam = 512;
 /// These bound the unrolled body, and with it registers and compile time.
 constexpr double kMostOperations = 1024;
 constexpr int kMostSums = 32;
+constexpr int kHeldElements = 32;
 
 int power_of_two_from(int64_t count, int most) {
   return static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>(count, most)));
@@ -73,7 +73,7 @@ class ThreadMapper {
     return stage_.points(is_in_loop(access.varies) ? ~AxisSet{0} : ~stage_.serial_axes());
   }
   /// Enough threads to hide the wait for memory.
-  double plenty() const { return 1.0 * knob("FILL", 1024) * target_.processors; }
+  double plenty() const { return 1024.0 * target_.processors; }
 
   double copies(AxisSet axes) const {
     double count = 1;
@@ -155,7 +155,7 @@ class ThreadMapper {
       own.unroll = width_along(axis);
       // Threads that each have one element are quickest through a small map.
       const auto is_too_coarse = [&] {
-        return !stage_.is_serial(axis) && stage_.points() / copies(~AxisSet{0}) < plenty() / knob("FINE", 16);
+        return !stage_.is_serial(axis) && stage_.points() / copies(~AxisSet{0}) < plenty() / 16;
       };
       while (own.unroll > 1 && (operations(false) > kMostOperations || is_too_coarse())) own.unroll /= 2;
       own.run = own.unroll;
@@ -174,7 +174,7 @@ class ThreadMapper {
   bool share_more() {
     const double sums = sum_bytes() / 4 * copies(~stage_.serial_axes());
     const double most_threads = patches() * std::clamp(stage_.points(stage_.serial_axes()) / 16, 1.0, 1.0 * kUsualTeam);
-    if (2 * sums > knob("SUMS", kMostSums) || most_threads < plenty()) return false;
+    if (2 * sums > kMostSums || most_threads < plenty()) return false;
     double least = 2 * 0.85 * operations(true);
     int best = -1;
     for (int axis = stage_.parallel; axis-- > 0;) {
@@ -208,12 +208,11 @@ class ThreadMapper {
 
   /// Few enough threads for each row that their exchanges cost little, and enough to hold it in their registers.
   void spread_along_rows() {
-    const int64_t held = knob("HELD", 32);
     const int64_t runs = lanes().extent / lanes().run;
     lanes().threads =
-        std::max(power_of_two_from(runs, 8), power_of_two_from(ceil_div(lanes().extent, held), kUsualTeam));
+        std::max(power_of_two_from(runs, 8), power_of_two_from(ceil_div(lanes().extent, kHeldElements), kUsualTeam));
     // A thread asks for all that it holds at once, so a few warps keep a processor's memory busy.
-    add_threads(stage_.lane_axis, plenty() / knob("ROWFILL", 8), 1, knob("TEAM", kUsualTeam));
+    add_threads(stage_.lane_axis, plenty() / 8, 1, kUsualTeam);
     add_threads(stage_.lane_axis, plenty(), 8, kLargestTeam);
     if (const int other = shared_axis(); other >= 0) add_threads(other, plenty(), 1, kLargestTeam);
   }
@@ -230,14 +229,13 @@ class ThreadMapper {
       return is_in_loop(access.varies) && holds(access.varies, stage_.lane_axis);
     });
     across =
-        power_of_two_from(ceil_div(lanes().extent, lanes().unroll), streams ? knob("ACROSS", target_.warp_threads) : 8);
-    while (across * lanes().unroll > knob("SECTOR", kSectorElements) && across > 1 &&
-           patches() / across < knob("TEAMS", 90) / 100.0 * target_.processors)
+        power_of_two_from(ceil_div(lanes().extent, lanes().unroll), streams ? target_.warp_threads : kSectorElements);
+    while (across * lanes().unroll > kSectorElements && across > 1 && patches() / across < 0.9 * target_.processors)
       across /= 2;
     const double posted = copies(~stage_.serial_axes()) * across * sum_bytes();
     const auto most_warps =
         static_cast<int>(std::bit_floor(static_cast<uint64_t>(std::max(kMostPostedBytes / posted, 1.0))));
-    add_threads(axis, plenty(), 2, std::min(knob("TEAM", kUsualTeam), most_warps * target_.warp_threads));
+    add_threads(axis, plenty(), 2, std::min(kUsualTeam, most_warps * target_.warp_threads));
     add_threads(axis, plenty(), 8, std::min(kLargestTeam, most_warps * target_.warp_threads));
   }
 
@@ -256,7 +254,7 @@ class ThreadMapper {
     const int64_t runs = ceil_div(own.extent, int64_t{own.run} * own.threads);
     own.unroll = static_cast<int>(std::min<int64_t>(runs, kMostLoaded + 1)) * own.run;
     if (fits()) return;
-    own.unroll = std::max(knob("DEEP", 32), own.run);
+    own.unroll = kHeldElements;
     while (own.unroll > own.run && !fits()) own.unroll /= 2;
   }
 

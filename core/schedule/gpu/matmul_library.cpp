@@ -1,8 +1,6 @@
 #include <algorithm>
-#include <cmath>
 
 #include "core/schedule/gpu/restructure.hpp"
-#include "core/support/knob.hpp"
 
 namespace tjit {
 namespace {
@@ -70,15 +68,20 @@ bool suits_library(const Graph& graph, const Node& node, bool allows_tf32) {
   const MatrixForm form(graph, node);
   const int64_t inner = form.size(MatrixForm::Inner);
   const auto [least, most] = std::minmax({form.size(MatrixForm::Rows), form.size(MatrixForm::Columns), inner});
-  // A library may add a whole row into one accumulator, which drifts when the row is very long.
+  // Tensor cores add a whole row into one accumulator, which drifts when the row is very long. Without them the backend
+  // cuts it into a call for each short piece.
   constexpr int64_t kLongestInner = 1 << 15;
-  // Below these, a generated kernel with its fused neighbours is quicker. Tensor cores set the bar higher.
-  const int64_t kLeastSide = knob("LIBSIDE", 64);
+  constexpr int64_t kTermsInPiece = 512;
+  // Below these, for one call, a generated kernel with its fused neighbours should be quicker.
+  constexpr int64_t kLeastSide = 64;
+  constexpr double kLeastOnTensorCores = 1 << 26;
+  constexpr double kLeastWithout = 1 << 29;
   const bool has_tensor_cores =
       allows_tf32 || node.type.dtype == DType::F64 || is_free_cast(graph, graph[node.operands[0]]);
-  const double least_multiply_adds = std::ldexp(1, knob("LIB", has_tensor_cores ? 26 : 30));
+  const double multiply_adds = static_cast<double>(node.type.size()) *
+                               static_cast<double>(has_tensor_cores ? inner : std::min(inner, kTermsInPiece));
   return least >= kLeastSide && std::max(most, form.size(MatrixForm::Batch)) <= INT32_MAX && inner <= kLongestInner &&
-         static_cast<double>(node.type.size()) * static_cast<double>(inner) >= least_multiply_adds &&
+         multiply_adds >= (has_tensor_cores ? kLeastOnTensorCores : kLeastWithout) &&
          !has_windows(graph, node.operands[0]) && !has_windows(graph, node.operands[1]);
 }
 

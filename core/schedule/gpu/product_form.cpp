@@ -6,7 +6,6 @@
 #include "core/schedule/gpu/products.hpp"
 #include "core/schedule/gpu/vector_width.hpp"
 #include "core/schedule/stage_copy.hpp"
-#include "core/support/knob.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit::tile {
@@ -98,7 +97,7 @@ int64_t panel_bytes(const Stage& stage) {
 
 int panel_buffers(const Stage& stage) {
   constexpr int64_t kRoom = 64 << 10;
-  return knob("BUF", static_cast<int>(std::clamp<int64_t>(kRoom / panel_bytes(stage), 2, 4)));
+  return static_cast<int>(std::clamp<int64_t>(kRoom / panel_bytes(stage), 2, 4));
 }
 
 int64_t steps_in_run(const Stage& stage) { return (stage.uses_matrix_unit ? 1024 : 640) / stage.axes[kInner].unroll; }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
 #include "core/schedule/access_pattern.hpp"
 #include "core/schedule/footprint.hpp"
@@ -11,7 +10,6 @@
 #include "core/schedule/normalise_axes.hpp"
 #include "core/schedule/stage_copy.hpp"
 #include "core/support/backwards.hpp"
-#include "core/support/knob.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit::tile {
@@ -19,11 +17,11 @@ namespace {
 
 constexpr int kLeastThreads = 64;
 constexpr int kUsualThreads = 256;
+constexpr int64_t kTurnedSide = 64;
 
-void take_runs(Axis& axis, int run, int count = 1) {
+void take_runs(Axis& axis, int run) {
   axis.threads = 1;
-  axis.run = run * count;
-  axis.unroll = run * count;
+  axis.unroll = axis.run = run;
 }
 
 class GroupSizer {
@@ -58,19 +56,17 @@ class GroupSizer {
       map_threads(stage = std::move(joined), tensors_, target_);
     };
     remap(with_longer_rows(stage, tensors_));
-    const int groups = knob("GROUPS", 4);
-    const auto is_unrolled = [](const Axis& axis) { return axis.unroll > 1; };
+    constexpr int kScalarsInFlight = 4;
     const bool is_large = stage.points() >= 4096.0 * target_.processors && stage.values.size() <= 128;
-    if (!is_large || stage.lane_axis + 1 < stage.rank() ||
-        (std::ranges::any_of(stage.axes, is_unrolled) && knob("GROUPS", 0) == 0))
-      return;
+    const bool is_unrolled = std::ranges::any_of(stage.axes, [](const Axis& axis) { return axis.unroll > 1; });
+    if (!is_large || is_unrolled || stage.lane_axis + 1 < stage.rank()) return;
     Shape shape;
     for (const Axis& axis : stage.axes) shape.push_back(axis.extent);
     remap(with_axes(stage, {{element_count(shape)}}, 1, unflatten(Index::variable(0, element_count(shape)), shape)));
     Axis& axis = stage.axes[0];
-    if (axis.run > 1 && knob("GROUPS", 0) == 0) return;
+    if (axis.run > 1) return;
     axis.threads = target_.warp_threads;
-    axis.unroll *= groups;
+    axis.unroll = kScalarsInFlight;
   }
 
   /// One stage needs no tiles, so no thread is lost at their edges.
@@ -83,7 +79,7 @@ class GroupSizer {
       stage.axes[axis].grid = -1;
     }
     kernel_.is_dealt = true;
-    kernel_.threads = std::max(knob("THREADS", kUsualThreads), stage.threads());
+    kernel_.threads = std::max(kUsualThreads, stage.threads());
     kernel_.grid = {{steps, kernel_.threads / stage.threads()}};
     while (kernel_.threads > std::max(kLeastThreads, stage.threads()) && !has_groups_to_spare()) {
       kernel_.threads /= 2;
@@ -129,7 +125,7 @@ class GroupSizer {
   void size_for_stages() {
     set_least_group_tiles(kernel_);
     const Stage& heaviest = *std::ranges::max_element(kernel_.stages, {}, &Stage::work);
-    const int wanted = std::max(knob("FUSED", 128), largest_team());
+    const int wanted = std::max(kUsualThreads / 2, largest_team());
     const auto wants_more = [&] {
       const auto is_short = [&](const Stage& stage) {
         return stage.work() * 16 >= heaviest.work() && busy_threads(stage) < wanted;
@@ -151,7 +147,8 @@ class GroupSizer {
   /// loads.
   void size_stencil() {
     const int last = static_cast<int>(kernel_.grid.size()) - 1;
-    const int rows = knob("ROWS", 4);
+    constexpr int kRowsEach = 4;
+    constexpr int64_t kWidth = 128;
     for (Stage& stage : kernel_.stages) {
       for (Axis& axis : stage.axes) {
         if (axis.grid == last && axis.threads == 1) take_runs(axis, 1);
@@ -163,18 +160,18 @@ class GroupSizer {
         return kernel_.grid[grid].tile < size && (kernel_.grid[grid].tile < size / 4 || has_groups_to_spare());
       });
     };
-    grow_to(last, last == 0 ? 2048 : knob("WIDE", 128) / 2);
+    grow_to(last, last == 0 ? 16 * kWidth : kWidth / 2);
     for (int grid = last; grid-- > 0;)
       grow(grid, [&] { return has_groups_to_spare() && local_bytes(kernel_, tensors_) * 2 <= target_.cache_bytes; });
-    grow_to(last, knob("WIDE", 128));
-    kernel_.threads = std::max(knob("THREADS", kUsualThreads), largest_team());
+    grow_to(last, kWidth);
+    kernel_.threads = std::max(kUsualThreads, largest_team());
     if (last == 0) return;
     const GridAxis& upright = kernel_.grid[last - 1];
-    if (upright.tile % rows != 0 || (upright.extent - 1) % upright.tile + 1 < rows) return;
+    if (upright.tile % kRowsEach != 0 || (upright.extent - 1) % upright.tile + 1 < kRowsEach) return;
     for (Stage& stage : kernel_.stages) {
       const int axis = stage.axis_on(last - 1);
       if (axis >= 0 && stage.step(axis) == 1 && stage.kind == Stage::Kind::Map && stage.values.size() <= 64)
-        take_runs(stage.axes[axis], rows);
+        take_runs(stage.axes[axis], kRowsEach);
     }
   }
 
@@ -214,9 +211,9 @@ class GroupSizer {
 
     const int width = std::min(vector_width(map, tensors_[load.tensor], load.indices, {}, other), 8);
     for (int axis = 0; axis < map.rank(); ++axis) {
-      take_runs(filler.axes[axis], axis == other ? width : 1, axis == lane_axis ? 4 : 1);
+      take_runs(filler.axes[axis], axis == other ? width : axis == lane_axis ? 4 : 1);
       take_runs(map.axes[axis], axis == lane_axis ? std::min(map.axes[axis].run, 8) : 1);
-      const int64_t side = std::min<int64_t>(knob("TURN", 64), round_up(map.axes[axis].extent, 8));
+      const int64_t side = std::min<int64_t>(kTurnedSide, round_up(map.axes[axis].extent, 8));
       kernel_.grid[map.axes[axis].grid].tile = axis == lane_axis || axis == other ? side : 1;
     }
     kernel_.stages.insert(kernel_.stages.begin(), std::move(filler));

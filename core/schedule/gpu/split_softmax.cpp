@@ -5,7 +5,6 @@
 #include "core/schedule/cut.hpp"
 #include "core/schedule/gpu/restructure.hpp"
 #include "core/schedule/softmax_pattern.hpp"
-#include "core/support/knob.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit {
@@ -30,7 +29,7 @@ NodeId along_last(Graph& graph, NodeId x, const Shape& shape) {
 Pieces cut(Graph& graph, NodeId x) {
   Shape shape = graph.shape(x);
   const int axis = graph.type(x).rank() - 1;
-  const int64_t count = ceil_div(shape[axis], knob("PIECE", 4096));
+  const int64_t count = ceil_div(shape[axis], kLongestWhole / 2);
   shape.push_back(round_up(ceil_div(shape[axis], count), 8));
   shape[axis] = count;
   const NodeId scores =
