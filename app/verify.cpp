@@ -82,9 +82,16 @@ class Trial {
     if (cluster::rank() == 0) explanation_ = explanation_of(plan, job_);
     Watcher watcher;
     if (explanation_) watcher = std::bind_front(&KernelAudit::watch, &audit_.emplace(*explanation_, options));
-    Execution& execution = job_.link(program, std::move(plan), job_.most_steps(), watcher);
-    for (const RoutineRun& run : job_.graph().runs) execution.run(run);
-    for (const auto& [name, tensor] : execution.results()) results_[name] = copy_of(tensor);
+    try {
+      Execution& execution = job_.link(program, std::move(plan), job_.most_steps(), watcher);
+      for (const RoutineRun& run : job_.graph().runs) execution.run(run);
+      for (const auto& [name, tensor] : execution.results()) results_[name] = copy_of(tensor);
+    } catch (const Error& error) {
+      if (!audit_ || !audit_->fault) throw;
+      // A faulty kernel may be why an index is out of range, and then the graph is not to blame.
+      report_kernels(*audit_);
+      throw Error(ExitStatus::Mismatch, fmt::format("after that the run failed: {}", error.what()));
+    }
     job_.end_stage("run");
   }
 

@@ -9,6 +9,17 @@ namespace {
 
 using Role = plan::Buffer::Role;
 
+/// Of a written array, this marks a state that is updated in place.
+bool is_read_first(const tile::Kernel& kernel, const tile::Array& array) {
+  std::optional<bool> starts_with_load;
+  for (const tile::Stage& stage : kernel.stages) {
+    tile::for_each_access(stage, [&](int accessed, const Indices&, bool is_store) {
+      if (!starts_with_load && &kernel.arrays[accessed] == &array) starts_with_load = !is_store;
+    });
+  }
+  return starts_with_load.value_or(false);
+}
+
 class Assembler {
  public:
   Assembler(ScheduledAgenda& scheduled, const Target& target, const Dialect& dialect, const GenerateOptions& options)
@@ -84,8 +95,9 @@ class Assembler {
     for (const tile::Array& array : kernel.arrays) {
       if (array.scratch_offset >= 0) continue;
       launch.arguments.push_back(argument(array.tensor, array.offset, array.written));
-      bytes +=
-          std::min(static_cast<double>(scheduled_.tensors[array.tensor].type.size()), points) * bytes_of(array.dtype);
+      const tile::Tensor& tensor = scheduled_.tensors[array.tensor];
+      const int passes = array.written && is_read_first(kernel, array) ? 2 : 1;
+      bytes += passes * std::min(static_cast<double>(tensor.type.size()), points) * bytes_of(array.dtype);
     }
     launch.call = kernels_.add(std::move(kernel), static_cast<int64_t>(std::min(bytes, 1e18)));
     return launch;

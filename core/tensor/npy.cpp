@@ -84,6 +84,7 @@ class Header {
     if (code.starts_with('O')) return "pickled Python objects";
     if (code.starts_with('c')) return "complex numbers";
     if (code.starts_with('U') || code.starts_with('S')) return "strings";
+    if (code == "f12" || code == "f16") return "long doubles (save them as f64)";
     if (code == "V2") return "untyped pairs of bytes (save bf16 as .safetensors, or as f32)";
     return fmt::format("the NumPy dtype '{}'", code.substr(0, 16));
   }

@@ -49,6 +49,11 @@ TEST_CASE_METHOD(Profiler, "a profile traces each kernel's time to its nodes and
   CHECK(std::ranges::min(numbers_after("share_of_limit", json)) > 0);
 }
 
+TEST_CASE_METHOD(User, "a state that is updated in place counts as read and as written") {
+  write("g.toml", "[state]\ns = { init = 'zeros([1000])', next = 's + 1' }\n");
+  CHECK(numbers_after("bytes", succeeds("tjit bench g.toml --runs 1 --profile --json --backend sync")) == Values{8000});
+}
+
 TEST_CASE_METHOD(Profiler, "looking at a run changes neither its plan nor its results") {
   const std::string run = "tjit run g.toml --random --steps 5 --backend " + GENERATE(from_range(backends()));
   const std::string plain = succeeds(run + " --out plain");

@@ -120,6 +120,12 @@ TEST_CASE_METHOD(Saboteur, "verify finds a wrong winner, and a kernel that does 
              ContainsSubstring("kernel0 is the first kernel that diverges"));
 }
 
+TEST_CASE_METHOD(Saboteur, "verify names a faulty kernel that puts an index out of range") {
+  write("g.toml",
+        "[inputs]\nx = 'f32[40]'\n[nodes]\nat = 'cumsum(astype(abs(tanh(x)) * 1.375, i32))'\n[outputs]\ny = 'x[at]'\n");
+  CHECK_THAT(verify_with("s/1\\.375f/99.0f/", "sync"), ContainsSubstring("is the first kernel that diverges"));
+}
+
 TEST_CASE_METHOD(User, "verify tells rounding from a fault") {
   write("g.toml", "[inputs]\nx = 'f32[40, 300]'\n[outputs]\ny = 'x @ x.T'\n");
   save_counting("x", {40, 300});
