@@ -44,21 +44,27 @@ std::vector<TimedWork> by_kernel(const std::vector<TimedWork>& launches) {
   return kernels;
 }
 
+std::string reason_for(const TimedWork& work, const DeviceLimits& limits) {
+  const auto [share, by] = work.bound(limits);
+  if (by == "launch") return "It is so short that the cost of a launch weighs on it.";
+  if (by == "neither") {
+    return fmt::format(
+        "It reaches {:.0f}% of the nearer limit, so something else holds it back, such as costly functions, scattered "
+        "reads or a busy machine.",
+        100 * share);
+  }
+  const std::string intensity = fmt::format("It does {:.3g} operations for each byte", work.facts.intensity());
+  if (by == "cache") return intensity + ", and its data is in a cache: it runs faster than memory could feed it.";
+  return fmt::format("{}, so {} bounds it, and it runs at {:.0f}% of the {}.", intensity, by, 100 * share,
+                     by == "memory" ? "bandwidth" : "peak");
+}
+
 std::string verdict_on(const TimedWork& slowest, const DeviceLimits& limits) {
-  const auto [share, by] = slowest.bound(limits);
-  const std::string work = fmt::format("It does {:.3g} operations for each byte", slowest.facts.intensity());
-  const std::string reason =
-      by == "arithmetic"
-          ? fmt::format("{}, so arithmetic bounds it, and it runs at {:.0f}% of the peak.", work, 100 * share)
-      : by == "memory"
-          ? fmt::format("{}, so memory bounds it, and it uses {:.0f}% of the bandwidth.", work, 100 * share)
-      : by == "cache" ? work + ", and its data is in a cache: it runs faster than memory could feed it."
-                      : "It has so little to do that starting it takes most of its time.";
-  const bool is_serial = slowest.facts.items == 1 && by != "launch";
+  const bool is_serial = slowest.facts.items == 1 && slowest.bound(limits).by != "launch";
   return fmt::format(
       "The measured limits are {:.1f} GB/s, and {:.0f} GFLOP/s in f32.\nThe slowest is {}, with {}.\n{}{}",
-      limits.gigabytes_per_second, limits.f32_gigaflops, slowest.facts.kernel, slowest.facts.brief_nodes(), reason,
-      is_serial ? "\nIt is one tile, so only one processor works on it." : "");
+      limits.gigabytes_per_second, limits.f32_gigaflops, slowest.facts.kernel, slowest.facts.brief_nodes(),
+      reason_for(slowest, limits), is_serial ? "\nIt is one tile, so only one processor works on it." : "");
 }
 
 }  // namespace
@@ -78,15 +84,14 @@ double TimedWork::gigabytes_per_second() const { return billions_a_second(facts.
 double TimedWork::gigaflops() const { return billions_a_second(facts.arithmetic * launches, milliseconds); }
 
 TimedWork::Bound TimedWork::bound(const DeviceLimits& limits) const {
-  // Work that would take less than this at the limits is outweighed by its launch.
-  constexpr double kLeastMilliseconds = 1e-3;
-  constexpr double kLowShare = 0.5;
+  constexpr double kShortMilliseconds = 0.01;
+  constexpr double kLowShare = 0.25;
   const double peak =
       is_half(facts.precision) ? limits.bf16_gigaflops : limits.f32_gigaflops / (facts.precision == DType::F64 ? 2 : 1);
   const double of_peak = gigaflops() / peak;
   const double of_bandwidth = gigabytes_per_second() / limits.gigabytes_per_second;
   const double share = std::max(of_peak, of_bandwidth);
-  if (share < kLowShare && share * milliseconds / launches < kLeastMilliseconds) return {share, "launch"};
+  if (share < kLowShare) return {share, milliseconds / launches < kShortMilliseconds ? "launch" : "neither"};
   return {share, of_peak > of_bandwidth ? "arithmetic" : of_bandwidth > 1 ? "cache" : "memory"};
 }
 
