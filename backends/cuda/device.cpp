@@ -90,11 +90,13 @@ class Device : public driver::Device {
   }
 
  private:
-  /// A module that has the instruction at all has it in each of its kernels.
+  /// It has to be asked for, since only a card can show its races. A module that has the instruction at all has it in
+  /// each of its kernels.
   bool can_start_early(const plan::Module& module) const {
     constexpr int kHopper = 9;
     return TJIT_HAS_DEVICE_CONTROL && context_.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) >= kHopper &&
-           module.source.find("griddepcontrol.wait") != std::string::npos && environment_variable("TJIT_PDL") != "0";
+           module.source.find("griddepcontrol.wait") != std::string::npos &&
+           environment_variable("TJIT_CUDA_EARLY_START") == "1";
   }
 
   /// A kernel's registers lower its limit of threads below the GPU's, so only the driver knows it.

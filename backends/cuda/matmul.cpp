@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/runtime/environment.hpp"
 #include "core/support/error.hpp"
 #include "core/support/math.hpp"
 
@@ -146,9 +145,10 @@ Preference preference_of(const Operand& first, const Operand& second, const Oper
 /// cuBLASLt may add all of a sum into one accumulator, so a long sum in f32 is cut into even pieces.
 int64_t piece_length(const plan::MatmulCall& call) {
   constexpr int64_t kKeepsAlignment = 64;
-  const int64_t longest = std::stoll(environment_variable("TJIT_PIECE", "0"));
-  if (longest == 0 || call.a.dtype != DType::F32 || call.allows_tf32) return call.k;
-  return round_up(ceil_div(call.k, ceil_div(call.k, longest)), kKeepsAlignment);
+  // n equal terms can err by n / 2^26 of their sum, and 1e-5 is allowed.
+  constexpr int64_t kLongest = 640;
+  if (call.a.dtype != DType::F32 || call.allows_tf32) return call.k;
+  return round_up(ceil_div(call.k, ceil_div(call.k, kLongest)), kKeepsAlignment);
 }
 
 }  // namespace

@@ -10,7 +10,6 @@
 
 #include "backends/cuda/context.hpp"
 #include "backends/cuda/dialect.hpp"
-#include "core/runtime/environment.hpp"
 #include "core/support/error.hpp"
 
 namespace tjit::cuda {
@@ -141,7 +140,6 @@ class Nvrtc : public Toolchain {
     std::vector<std::string> flags{"--gpu-architecture=" + architecture_, "--fmad=false", "--ptxas-options=-v"};
     // From 12.9 NVRTC keeps a cache of its own, and starts the driver to find it.
     if (nvrtc().version >= std::pair(12, 9)) flags.emplace_back("--no-cache");
-    if (environment_variable("TJIT_PDL") == "1") flags.emplace_back("-DTJIT_LATE_TRIGGER");
     return flags;
   }
 

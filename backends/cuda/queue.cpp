@@ -1,12 +1,11 @@
 #include "backends/cuda/queue.hpp"
 
-#include <algorithm>
 #include <array>
 #include <atomic>
+#include <optional>
 
 #include "backends/cuda/recorder.hpp"
 #include "backends/cuda/staging.hpp"
-#include "core/runtime/environment.hpp"
 
 namespace tjit::cuda {
 namespace {
@@ -40,16 +39,11 @@ class Event : public driver::Event, public driver::Stamp {
   Owned<CUevent> event_;
 };
 
-/// A graph, or the kernels of a step so short that launching them is cheaper. These can also start early, which the
-/// first kernel of a graph cannot.
+/// A graph, or the only kernel of a step. That can start early, which the first kernel of a graph cannot.
 struct Recording : driver::Recording {
   Owned<CUgraphExec> graph;
-  std::vector<KernelLaunch> kernels;
+  std::optional<KernelLaunch> kernel;
 };
-
-bool is_plain_kernel(const driver::BoundLaunch& bound) {
-  return std::holds_alternative<plan::KernelCall>(bound.launch->call) && !bound.is_gate;
-}
 
 class Queue : public driver::Queue {
  public:
@@ -96,11 +90,10 @@ class Queue : public driver::Queue {
                                             std::span<const driver::BoundLaunch> launches) override {
     auto recording = std::make_unique<Recording>();
     const auto& loaded = static_cast<const Code&>(code);
-    if (std::ssize(launches) > std::stoi(environment_variable("TJIT_DIRECT", "1")) ||
-        !std::ranges::all_of(launches, is_plain_kernel)) {
-      recording->graph = recorder_.record(loaded, launches);
+    if (launches.size() == 1 && std::holds_alternative<plan::KernelCall>(launches[0].launch->call)) {
+      recording->kernel.emplace(loaded, launches[0]);
     } else {
-      for (const driver::BoundLaunch& bound : launches) recording->kernels.emplace_back(loaded, bound);
+      recording->graph = recorder_.record(loaded, launches);
     }
     return recording;
   }
@@ -108,8 +101,8 @@ class Queue : public driver::Queue {
   void replay(const driver::Recording& recording) override {
     const Api& cu = context_.enter();
     const auto& own = static_cast<const Recording&>(recording);
-    if (own.graph) check(cu.cuGraphLaunch(own.graph.get(), stream()), "launch a CUDA graph");
-    for (const KernelLaunch& kernel : own.kernels) kernel.queue(stream_.get(), ends_with_kernel_.exchange(true));
+    if (own.kernel) return own.kernel->queue(stream_.get(), ends_with_kernel_.exchange(true));
+    check(cu.cuGraphLaunch(own.graph.get(), stream()), "launch a CUDA graph");
   }
 
   std::shared_ptr<driver::Event> mark() override {

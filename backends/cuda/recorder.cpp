@@ -1,11 +1,11 @@
 #include "backends/cuda/recorder.hpp"
 
-#include "core/runtime/environment.hpp"
 #include "core/support/error.hpp"
 
 namespace tjit::cuda {
 namespace {
 
+constexpr int kBranches = 4;
 constexpr std::string_view kBuild = "build a CUDA graph";
 
 }  // namespace
@@ -38,7 +38,7 @@ std::function<void()> Recorder::prepare(const Code& code, const driver::BoundLau
 }
 
 std::function<void()> Recorder::prepare(const Code& code, std::span<const driver::BoundLaunch> launches) {
-  const std::vector<Place> places = place_on_branches(launches, std::stoi(environment_variable("TJIT_BRANCHES", "4")));
+  const std::vector<Place> places = place_on_branches(launches, kBranches);
   std::vector<std::function<void()>> calls;
   calls.reserve(launches.size());
   for (size_t index = 0; index < launches.size(); ++index)

@@ -5,7 +5,6 @@
 #include <future>
 #include <thread>
 
-#include "core/runtime/environment.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit::cuda {
@@ -35,7 +34,7 @@ bool Staging::carries(Address to, Address from, int64_t bytes) {
   if (bytes <= kSlotBytes || !(is_upload || to.device == Address::kHost)) return false;
   if (!is_pageable(context_, is_upload ? from.pointer : to.pointer)) return false;
   offered_bytes_ += bytes;
-  if (offered_bytes_ < kBytesToRepayPinning || environment_variable("TJIT_STAGING") == "0") return false;
+  if (offered_bytes_ < kBytesToRepayPinning) return false;
 
   if (lanes_.empty()) {
     const int64_t count = std::clamp(std::thread::hardware_concurrency(), 1U, kMostLanes);

@@ -7,7 +7,6 @@
 
 #include "core/plan/arrange.hpp"
 #include "core/runtime/cluster.hpp"
-#include "core/runtime/environment.hpp"
 #include "core/support/file.hpp"
 #include "core/support/math.hpp"
 #include "core/support/source.hpp"
@@ -236,9 +235,7 @@ void LinkedPlan::queue(int number, int replicas) {
 
 void LinkedPlan::step(int routine) { queue(routine + 1, options_.replicas); }
 
-bool LinkedPlan::has_gate(int routine) const {
-  return gated_timetables_.contains(routine) && !is_watched() && environment_variable("TJIT_GATE") != "0";
-}
+bool LinkedPlan::has_gate(int routine) const { return gated_timetables_.contains(routine) && !is_watched(); }
 
 void LinkedPlan::step_unless_ended(int routine) {
   const plan::Procedure& procedure = plan_.routines[routine];

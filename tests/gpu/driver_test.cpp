@@ -169,5 +169,27 @@ TEST_CASE("products go through cuBLASLt in every layout, with a bias or without"
   }
 }
 
+TEST_CASE("a long f32 product, which goes to cuBLASLt in pieces, has each term and its bias once") {
+  using Matrix = plan::MatmulCall::Matrix;
+  const int k = GENERATE(640, 641, 2000);
+  const bool is_turned = GENERATE(false, true);
+  const Matrix a = is_turned ? Matrix{DType::F32, 0, 1, 2} : Matrix{DType::F32, 0, k, 1};
+  const Matrix b = is_turned ? Matrix{DType::F32, 0, 1, k} : Matrix{DType::F32, 0, 2, 1};
+  std::vector<float> values(size_t{2} * k);
+  for (int i = 0; i < 2 * k; ++i) values[i] = static_cast<float>(1 + i * i % 11);
+  Bench bench;
+  std::byte* operands = bench.upload(values).pointer;
+  const Address result = bench.allocate(16);
+  bench.launch({plan::MatmulCall{1, 2, 2, k, a, b, {DType::F32, 0, 2, 1}, false, true}},
+               {operands, operands, result.pointer, operands});
+
+  std::vector<float> expected{values[0], values[1], values[0], values[1]};
+  for (int at = 0; at < 4; ++at) {
+    for (int inner = 0; inner < k; ++inner)
+      expected[at] += values[at / 2 * a.row + inner * a.column] * values[inner * b.row + at % 2 * b.column];
+  }
+  CHECK(bench.download<float>(result, 4) == expected);
+}
+
 }  // namespace
 }  // namespace tjit

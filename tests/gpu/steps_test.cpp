@@ -68,7 +68,7 @@ TEST_CASE("branches keep every two launches in order if one writes what the othe
   CHECK(unordered == 0);
 }
 
-TEST_CASE("each kernel of a long chain sees all that the one before wrote") {
+TEST_CASE("each kernel of a long chain sees all that the one before wrote", "[steps]") {
   const bool is_standin = Bench().is_standin();
   const int length = GENERATE_COPY(1000, is_standin ? 3000 : 300'000);
   const int steps = is_standin ? 2 : 2000;
@@ -84,14 +84,14 @@ x = {{ init = "arange({})", next = "fold(turn, x, range(6))" }}
   CHECK(counts_from(int64_t{6} * steps, results.at("x")));
 }
 
-TEST_CASE("a step of one kernel sees all that the step before wrote") {
+TEST_CASE("a step of one kernel sees all that the step before wrote", "[steps]") {
   const int steps = Bench().is_standin() ? 4 : 20'000;
   const Results results =
       run_graph("[state]\nx = { init = 'arange(100000)', next = 'flip(x) + 1' }", {.runs = {{0, steps}}});
   CHECK(counts_from(steps, results.at("x")));
 }
 
-TEST_CASE("a routine that is queued past its until ends as if the host had looked after each step") {
+TEST_CASE("a routine that is queued past its until ends as if the host had looked after each step", "[steps]") {
   const int last = GENERATE(0, 1, 2, 3, 4, 5, 20, 21);
   // `turned` trades buffers at each step, and the product is cuBLASLt's.
   const Results results = run_graph(fmt::format(R"~(
@@ -110,8 +110,8 @@ until = "step >= last"
 updates = ["turned"]
 until = "step == 2"
 )~",
-                                                last, last == 4 ? 256 : 2),
-                                    {.runs = {{0, 1'000'000}, {1, 1'000'000}}});
+                                                last, last == 1 ? 416 : 2),
+                                    {.generate = {.allow_tf32 = true}, .runs = {{0, 1'000'000}, {1, 1'000'000}}});
   CHECK(results.at("taken").at(0).as_int() == last + 1);
   CHECK(results.at("grown").at(0).as_double() == last + 1);
   CHECK(results.at("turned").at(last + 1 + 3).as_int() == 0);
