@@ -3,7 +3,7 @@ if(NOT STANDIN_DIR)
 endif()
 
 add_subdirectory(library)
-tjit_test(standin tjit_cuda)
+tjit_test(standin tjit_cpu tjit_cuda tjit_frontend)
 use_standin(standin)
 
 # A driver that cannot serve is explained, and the default backend is then the CPU's.
