@@ -116,7 +116,7 @@ TEST_CASE("a faulty kernel fails the next wait, and every call after it") {
       {Overflow, "undefined"},
       {SplitBarrier, "different barriers"},
       {LeaveShuffle, "never arrives"},
-      {ShuffleOutsideMask, "outside its mask"},
+      {ShuffleOutsideMask, "leaves undefined"},
   }));
   KernelBench bench;
   bench.launch(call_of(deed), {bench.data.pointer});
