@@ -164,7 +164,7 @@ class RowScatter {
     return flattened(first_of_row);
   }
 
-  Tensor partitioned(Tensor base, Tensor updates, Indices indices, Tensor place, bool is_partitioned) const {
+  Tensor scatter_rows(Tensor base, Tensor updates, Indices indices, Tensor place, bool is_partitioned) const {
     const Tensor positions = spread(place, updates.shape(), axes_from(0, place.rank()));
     return base.sibling(graph_.add(op::Scatter{std::move(indices), scatter_.adds, is_partitioned}, base.type(),
                                    {base.id(), updates.id(), positions.id()}));
@@ -173,10 +173,10 @@ class RowScatter {
   /// In a partitioned scatter, the place after the last stands for none.
   Tensor write(Tensor base, Tensor place, Tensor updates, bool is_partitioned) const {
     const int64_t limit = places() + (is_partitioned ? 1 : 0);
-    return partitioned(base, updates,
-                       interleaved(base.shape(), place_dimensions_, limit, row_dimensions_, updates.shape(),
-                                   axes_from(place.rank(), row_rank())),
-                       place, is_partitioned);
+    return scatter_rows(base, updates,
+                        interleaved(base.shape(), place_dimensions_, limit, row_dimensions_, updates.shape(),
+                                    axes_from(place.rank(), row_rank())),
+                        place, is_partitioned);
   }
 
   /// Each piece of the rows adds to the places that it is first to reach. Rows for a place that an earlier piece
@@ -201,8 +201,8 @@ class RowScatter {
     Indices of_piece = axis_variables(row_shape_, 2);
     of_piece.insert(of_piece.begin(), Index::variable(rows.rank(), pieces + 1));
     const Tensor late =
-        partitioned(filled(graph_, {base.dtype(), joined({pieces}, row_shape_)}, 0), rows, of_piece,
-                    where(exists & is_late, tabulated(graph_, shape, at[0]), static_cast<double>(pieces)), true);
+        scatter_rows(filled(graph_, {base.dtype(), joined({pieces}, row_shape_)}, 0), rows, of_piece,
+                     where(exists & is_late, tabulated(graph_, shape, at[0]), static_cast<double>(pieces)), true);
     const Tensor added = write(base, where(exists & ~is_late, own, static_cast<double>(places())), rows, true);
     return add_sorted(added, view(place, {pieces}, {at[0] * length}), late);
   }

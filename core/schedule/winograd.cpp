@@ -85,14 +85,13 @@ std::optional<Convolution> match(const Graph& graph, const Node& node, const Lab
   Convolution found{.image = image, .filter = std::ranges::min(of_weights)};
   for (int axis = 0; axis < std::ssize(labels); ++axis) {
     if (labels[axis] >= rank) continue;
-    int tap = 0;
-    const auto is_its_tap = [&] {
-      return labels[tap] >= rank && form.extents[labels[tap]] == kTaps && form.extents[labels[axis]] > 1 &&
-             std::ranges::count(found.taps, labels[tap]) == 0 && slides(*windows.as<op::View>(), axis, tap);
-    };
-    while (tap < std::ssize(labels) && !is_its_tap()) ++tap;
-    if (tap < std::ssize(labels)) found.taps.push_back(labels[tap]);
-    (tap < std::ssize(labels) ? found.places : found.batch).push_back(labels[axis]);
+    const auto tap = std::ranges::find_if(labels, [&](const int& label) {
+      return label >= rank && form.extents[label] == kTaps && form.extents[labels[axis]] > 1 &&
+             std::ranges::count(found.taps, label) == 0 &&
+             slides(*windows.as<op::View>(), axis, static_cast<int>(&label - labels.data()));
+    });
+    if (tap != labels.end()) found.taps.push_back(*tap);
+    (tap != labels.end() ? found.places : found.batch).push_back(labels[axis]);
   }
   if (found.taps.size() != 2 || std::ranges::count(labels, found.filter) > 0) return std::nullopt;
   found.channel = other_axes(found.taps, rank + 3)[rank];
@@ -103,7 +102,7 @@ std::optional<Convolution> match(const Graph& graph, const Node& node, const Lab
 int64_t best_tile(const Convolution& conv, const Shape& extents) {
   // Fetching a weight from memory, and the passes that an element of a transform makes through the cache.
   constexpr double kFetch = 14;
-  constexpr double kTransform = 56;
+  constexpr double kTransform = 28;
   const auto batch = static_cast<double>(element_count(picked(extents, conv.batch)));
   const auto channels = static_cast<double>(extents[conv.channel]);
   const auto filters = static_cast<double>(round_up(extents[conv.filter], 16));
@@ -113,12 +112,15 @@ int64_t best_tile(const Convolution& conv, const Shape& extents) {
     return static_cast<double>(products) *
            (channels * filters * (tiles + kFetch) + tiles * transform * (channels + filters));
   };
+  // Below these, the further kernels cost more than the estimate counts.
   constexpr double kLeastWork = 1 << 24;
+  constexpr double kFewestChannels = 16;
   double least = 0.85 * cost(1, kTaps * kTaps, 0);
+  if (least <= kLeastWork || channels < kFewestChannels) return 0;
   int64_t best = 0;
   for (const int64_t side : {3, 4}) {
-    const double own = cost(side, (side + 2) * (side + 2), kTransform / 2);
-    if (own < least && least > kLeastWork && channels >= 16) std::tie(least, best) = std::pair(own, side);
+    const double own = cost(side, (side + 2) * (side + 2), kTransform);
+    if (own < least) std::tie(least, best) = std::pair(own, side);
   }
   return best;
 }
@@ -133,8 +135,8 @@ class Winograd {
     const Tensor image = padded_image();
     const Indices at = axis_variables(form_.extents);
     const Tensor tiles = tiles_of_results(image);
-    const Index row = at[conv_.places[0]];
-    const Index column = at[conv_.places[1]];
+    const Index& row = at[conv_.places[0]];
+    const Index& column = at[conv_.places[1]];
     const Index batch = flatten(picked(at, conv_.batch), picked(form_.extents, conv_.batch));
     const Tensor estimate = view(tiles, node_.type.shape,
                                  {batch, row / side_, row % side_, column / side_, column % side_, at[conv_.filter]});
