@@ -47,11 +47,11 @@ int64_t piece_terms(const Graph& graph, const Node& node, const Labelled& form, 
     const int64_t least = node.is<op::Contract>() && terms < 32 * kLeastParallelWork / outputs ? 2048 : 256;
     return std::max({terms / (4 * wanted_items(target) / items), kLeastPieceWork * items / outputs, least});
   }
-  // A product's panel, as wide as an eighth of the registers, should stay in cache.
+  // A product's panel, as wide as an eighth of the registers, should stay in cache while the next one arrives.
   const int64_t fill_cache = target.cache_bytes / (target.vector_registers / 8 * int64_t{target.vector_bytes});
   constexpr int64_t kMostPieces = 16;
   constexpr int64_t kDenseReuse = 32;
-  const bool overflows = terms > fill_cache * 4 / 5 && least_reuse(form, node.type.rank()) >= kDenseReuse;
+  const bool overflows = terms > fill_cache * 3 / 5 && least_reuse(form, node.type.rank()) >= kDenseReuse;
   return overflows ? std::max(fill_cache / 4, terms / kMostPieces) : 0;
 }
 
