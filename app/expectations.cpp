@@ -26,8 +26,9 @@ Tolerance chosen_tolerance(const Options& options, Tolerance defaults) {
   fail("--rtol and --atol take numbers that are not negative");
 }
 
-Tolerance tolerance_in_norm(const HostTensor& expected) {
-  Tolerance tolerance = default_tolerance(expected.type().dtype);
+Tolerance tolerance_in_norm(const HostTensor& expected, const Options& options) {
+  const DType dtype = expected.type().dtype;
+  Tolerance tolerance = default_tolerance(dtype == DType::F32 && options.precision == "tf32" ? DType::F16 : dtype);
   const int64_t size = expected.type().size();
   for (int64_t i = 0; i < size; ++i) {
     const double magnitude = std::abs(expected.at(i).as_double());

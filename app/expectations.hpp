@@ -14,7 +14,8 @@ namespace tjit::app {
 Tolerance chosen_tolerance(const Options& options, Tolerance defaults);
 
 /// Sums may be regrouped, so an element's error follows the tensor's largest value and not its own.
-Tolerance tolerance_in_norm(const HostTensor& expected);
+/// Products in TF32 have the digits of an f16.
+Tolerance tolerance_in_norm(const HostTensor& expected, const Options& options);
 
 /// The comparisons that `--expect` asks for.
 class Expectations {

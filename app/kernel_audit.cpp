@@ -177,7 +177,7 @@ void KernelAudit::compare(Replica& replica, int procedure, int number, const Hos
       actual, expected.value, [&](int64_t i) { return std::fmax(expected.slack[i], allowed_by(asked, i)); });
   if (beyond_rounding) fault = describe(*beyond_rounding, "rounding does not explain it: it can account for at most");
   if (!fault && !rounding) {
-    const Tolerance usual = chosen_tolerance(options_, tolerance_in_norm(expected.value));
+    const Tolerance usual = chosen_tolerance(options_, tolerance_in_norm(expected.value, options_));
     if (const auto beyond = find_difference(actual, expected.value, [&](int64_t i) { return allowed_by(usual, i); }))
       rounding = describe(*beyond, "this is within what rounding explains: it can account for up to");
   }

@@ -162,7 +162,7 @@ class Trial {
     for (const auto& [name, actual] : results_) {
       const HostTensor& expected = reference.at(name);
       const auto difference =
-          difference_between(actual, expected, chosen_tolerance(options_, tolerance_in_norm(expected)));
+          difference_between(actual, expected, chosen_tolerance(options_, tolerance_in_norm(expected, options_)));
       say(fmt::format("{}: {} {}", name, to_string(actual.type()), difference ? "differs: " + *difference : "agrees"));
       all_agree = all_agree && !difference;
     }

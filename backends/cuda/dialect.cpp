@@ -79,15 +79,6 @@ std::string spell_words(const Phrase& phrase) {
   return words;
 }
 
-/// __restrict__ lets the compiler move an access past a barrier, or past the wait for earlier kernels.
-bool may_be_restricted(const loop::Function& function, int memory) {
-  const auto orders = [&](const loop::Instruction& instruction) {
-    return instruction.opcode == Opcode::Barrier ||
-           (instruction.opcode == Opcode::Load && instruction.memory == memory);
-  };
-  return function.memories[memory].written && std::ranges::none_of(function.instructions, orders);
-}
-
 class CudaDialect : public Dialect {
  public:
   std::string header() const override { return std::string(kHeader); }
@@ -104,9 +95,9 @@ class CudaDialect : public Dialect {
     std::vector<std::string> parameters;
     for (const loop::Memory& memory : function.memories) {
       if (!memory.is_argument()) break;
-      parameters.push_back(fmt::format(
-          "{}{}* {}m{}", memory.written ? "" : "const ", scalar_type_name(memory.dtype),
-          may_be_restricted(function, static_cast<int>(parameters.size())) ? "__restrict__ " : "", parameters.size()));
+      // With __restrict__ on any of them, the compiler may move a load past the wait for earlier kernels.
+      parameters.push_back(
+          fmt::format("{}{}* m{}", memory.written ? "" : "const ", scalar_type_name(memory.dtype), parameters.size()));
     }
     for (int i = 0; i < function.scalar_arguments; ++i) parameters.push_back(fmt::format("u64 s{}", i));
     return fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n{}", function.threads, name,

@@ -16,7 +16,7 @@ using Kind = tile::Value::Kind;
 bool Patch::Span::has_whole_runs() const { return start % run == Index(0) && end.value_or(0) % run == Index(0); }
 
 Index Patch::Span::position(int copy) const {
-  const Index own = start + offset(copy);
+  Index own = start + offset(copy);
   if (!end) return own;
   return has_whole_runs() ? min(own / run, *end / run - 1) * run + copy % run : min(own, *end - 1);
 }

@@ -85,7 +85,7 @@ TEST_CASE("work that is bound by arithmetic stores nothing large between its sta
        "attention(q, k, v, causal=True)", 1, 1},
       {"q = 'f32[48, 4096, 64]', k = 'f32[48, 4096, 64]', v = 'f32[48, 4096, 64]'", "attention(q, k, v)", 1, 1},
       {"x = 'f32[128, 64, 56, 56]', w = 'f32[64, 64, 3, 3]', b = 'f32[64]'", "relu(conv(x, w, b, padding=1))", 1, 1},
-      {"x = 'f16[4096, 64, 64]', z = 'f16[4096, 64, 64]'", "relu(x @ z)", 2, 1.7},
+      {"x = 'f16[4096, 64, 64]', z = 'f16[4096, 64, 64]'", "relu(x @ z)", 1, 1},
       {"x = 'f32[32768, 3]'", "sum(rsqrt(sum(square(x[None] - x[:, None]), axis=2) + 1), axis=1)", 1, 1},
       {"x = 'f32[4000000, 16]', c = 'f32[32, 16]'", "argmin(sum(square(x[:, None] - c), axis=2), axis=1)", 1, 1},
       {"x = 'f32[8192, 8192]'", "pad(x, 1)[2:, 1:-1] + pad(x, 1)[:-2, 1:-1] + pad(x, 1)[1:-1, 2:] - 3 * x", 1, 1},

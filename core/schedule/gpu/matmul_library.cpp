@@ -74,13 +74,15 @@ bool suits_library(const Graph& graph, const Node& node, bool allows_tf32) {
   constexpr int64_t kTermsInPiece = 512;
   // Below these, for one call, a generated kernel with its fused neighbours should be quicker.
   constexpr int64_t kLeastSide = 64;
+  constexpr int64_t kOneTile = int64_t{128} * 128;
   constexpr double kLeastOnTensorCores = 1 << 26;
   constexpr double kLeastWithout = 1 << 29;
   const bool has_tensor_cores =
       allows_tf32 || node.type.dtype == DType::F64 || is_free_cast(graph, graph[node.operands[0]]);
   const double multiply_adds = static_cast<double>(node.type.size()) *
                                static_cast<double>(has_tensor_cores ? inner : std::min(inner, kTermsInPiece));
-  return least >= kLeastSide && std::max(most, form.size(MatrixForm::Batch)) <= INT32_MAX && inner <= kLongestInner &&
+  return least >= kLeastSide && node.type.size() / form.size(MatrixForm::Batch) > kOneTile &&
+         std::max(most, form.size(MatrixForm::Batch)) <= INT32_MAX && inner <= kLongestInner &&
          multiply_adds >= (has_tensor_cores ? kLeastOnTensorCores : kLeastWithout) &&
          !has_windows(graph, node.operands[0]) && !has_windows(graph, node.operands[1]);
 }
