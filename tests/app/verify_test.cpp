@@ -80,6 +80,13 @@ latest = 'scatter(zeros([4, 16]), arange(2056) * 3 % 4 * (long[:2056] > 0), resh
              ContainsSubstring("every kernel is within rounding"));
 }
 
+#ifdef TJIT_HAS_STANDIN
+TEST_CASE_METHOD(User, "verify allows for TF32 when it was asked for") {
+  write("g.toml", "[inputs]\nx = 'f32[40, 48]'\n[outputs]\ny = 'x @ x.T'\n");
+  CHECK_THAT(succeeds("tjit verify g.toml --random --backend cuda --precision tf32"), ContainsSubstring("agrees"));
+}
+#endif
+
 TEST_CASE_METHOD(Saboteur, "verify names the first faulty kernel, with its nodes, lines and worst element") {
   write("g.toml", kChain);
   const std::string backend = GENERATE(from_range(backends()));
