@@ -136,7 +136,7 @@ std::optional<std::string> Cache::obstacle() const {
   if (folder_.empty()) return "none of TJIT_CACHE_DIR, XDG_CACHE_HOME and HOME is set";
   std::string nearest = folder_;
   while (!nearest.empty() && !path_exists(nearest)) nearest = folder_of(nearest);
-  if (nearest.empty()) nearest = ".";
+  if (nearest.empty()) nearest.push_back('.');
   if (!is_folder(nearest)) return fmt::format("{} is not a folder", nearest);
   if (access(nearest.c_str(), W_OK) != 0) return fmt::format("{} cannot be written: {}", nearest, std::strerror(errno));
   if (nearest == folder_ && !open_trusted(folder_)) return fmt::format("another user can write to {}", folder_);
