@@ -96,7 +96,7 @@ class Device : public driver::Device {
     constexpr int kHopper = 9;
     return TJIT_HAS_DEVICE_CONTROL && context_.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) >= kHopper &&
            module.source.find("griddepcontrol.wait") != std::string::npos &&
-           environment_variable("TJIT_CUDA_EARLY_START") == "1";
+           environment_variable("TJIT_CUDA_EARLY_START") != "0";
   }
 
   /// A kernel's registers lower its limit of threads below the GPU's, so only the driver knows it.

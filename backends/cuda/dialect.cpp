@@ -29,6 +29,11 @@ typedef bool boolean;
 __device__ __forceinline__ void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+__device__ __forceinline__ void allow_next_kernel() {
+#if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
@@ -115,6 +120,7 @@ class CudaDialect : public Dialect {
       case Opcode::Exchange: return fmt::format("__shfl_xor_sync(~0u, {}, {})", operands[0], instruction.number);
       case Opcode::Map: return spell_map(phrase, prelude);
       case Opcode::AwaitLaunches: return "await_earlier_kernels()";
+      case Opcode::AllowLaunch: return "allow_next_kernel()";
       case Opcode::Address: return fmt::format("(u64)({})", phrase.address);
       case Opcode::Load:
         return fmt::format(

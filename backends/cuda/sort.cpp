@@ -49,7 +49,8 @@ __device__ __forceinline__ void merge_key(const Key* from, Key* to, i64 length, 
 )";
 
 std::string body(const SortItems& items, const std::string& call) {
-  return fmt::format("  await_earlier_kernels();\n  const i64 item = blockIdx.x;\n{}  {};\n", items.locate(), call);
+  return fmt::format("  await_earlier_kernels();\n  allow_next_kernel();\n  const i64 item = blockIdx.x;\n{}  {};\n",
+                     items.locate(), call);
 }
 
 }  // namespace

@@ -78,6 +78,7 @@ enum class Opcode : uint8_t {
   EndBatch,       ///< The copies started since the last one are a batch.
   AwaitBatches,   ///< Until at most `number` of this thread's are unfinished.
   AwaitLaunches,  ///< Until the kernels ahead of this one have ended. Only fixed memory may be touched before it.
+  AllowLaunch,    ///< The next kernel may start, and wait for this one by itself.
 };
 
 struct Instruction {

@@ -87,7 +87,7 @@ Function lower(const tile::Kernel& kernel, const Target& target) {
     lower_for_simd(builder, kernel, target);
   }
   builder.finish();
-  if (target.is_simt()) start_early(function, kernel.items(), target);
+  if (target.is_simt()) start_early(function, kernel, target);
   return function;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/schedule/gpu/products.hpp"
 #include "core/support/backwards.hpp"
 
 namespace tjit::loop {
@@ -16,8 +17,8 @@ int64_t room_for_weights(const Function& function, int64_t items, const Target& 
 
 }  // namespace
 
-void start_early(Function& function, int64_t items, const Target& target) {
-  int64_t room = room_for_weights(function, items, target);
+void start_early(Function& function, const tile::Kernel& kernel, const Target& target) {
+  int64_t room = room_for_weights(function, kernel.items(), target);
   std::vector<bool> is_known(function.instructions.size());
   std::vector<bool> goes_first(function.instructions.size());
   for (const Reg reg : function.body) {
@@ -34,8 +35,15 @@ void start_early(Function& function, int64_t items, const Target& target) {
   }
   const auto rest =
       std::stable_partition(function.body.begin(), function.body.end(), [&](Reg reg) { return goes_first[reg]; });
-  function.body.insert(rest, static_cast<Reg>(function.instructions.size()));
-  function.instructions.push_back({Opcode::AwaitLaunches});
+  const auto insert = [&](std::vector<Reg>::iterator place, Opcode opcode) {
+    function.instructions.push_back({opcode});
+    return function.body.insert(place, static_cast<Reg>(function.instructions.size()) - 1);
+  };
+  const auto wait = insert(rest, Opcode::AwaitLaunches);
+  // Groups that start beside a product's land unevenly, which costs more than their launch. Elsewhere, a chain of
+  // reductions is quickest with the weights of several on their way at once.
+  if (tile::is_whole_group(kernel)) return;
+  insert(kernel.stages.back().kind == tile::Stage::Kind::Reduce ? wait : wait + 1, Opcode::AllowLaunch);
 }
 
 }  // namespace tjit::loop

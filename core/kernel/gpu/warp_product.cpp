@@ -33,11 +33,12 @@ void read_panel(const StageContext& context, const Panel& panel, const Index& bu
 }
 
 void multiply_by_threads(const StageContext& context, Patch patch, const ProductStep& step, const Accumulators& sums) {
-  // One copy's loads overlap the other's arithmetic. More would only add compile time.
-  constexpr int kUnrolled = 2;
   const int inner = step.panels[0]->plan().inner;
   const Index origin = patch.spans[inner].start;
   const auto terms = static_cast<int>(std::gcd(step.length, 4));
+  // Unrolling lets loads overlap arithmetic, until the loop outgrows the instruction cache.
+  constexpr int kLongestUnrolled = 32;
+  const int unroll = step.length <= kLongestUnrolled ? kLongestUnrolled / terms : 2;
   context.indexer.loop(
       0, step.length / terms,
       [&](const Index& number) {
@@ -47,7 +48,7 @@ void multiply_by_threads(const StageContext& context, Patch patch, const Product
         for (const Panel* panel : step.panels) read_panel(context, *panel, step.buffer, first, terms, body);
         sums.add(body);
       },
-      kUnrolled);
+      unroll);
 }
 
 /// A fragment is a word for each thread: of 8 rows or columns, and 16 bytes along the sum. The matrix unit takes two of

@@ -103,7 +103,7 @@ void add_panels(Stage& stage, const Tensors& tensors, const ScheduleOptions& opt
 
 /// Starts from the largest tile that the registers hold, and halves it until it fits and there are groups enough.
 void choose_steps(Stage& stage, const Target& target) {
-  const bool is_half_matrix = stage.uses_matrix_unit && least_terms(stage) > 8;
+  const bool is_tf32 = stage.uses_matrix_unit && stage.values[stage.panels.back().value].dtype == DType::F32;
   const int64_t lanes = stage.uses_matrix_unit ? 4 : 8;
   const int64_t columns =
       round_up(std::min(stage.axes[kColumns].extent, kMostColumns), stage.uses_matrix_unit ? 16 : 32);
@@ -111,7 +111,7 @@ void choose_steps(Stage& stage, const Target& target) {
   if (stage.rank() > kDepth)
     stage.axes[kDepth].unroll = static_cast<int>(round_up(stage.axes[kDepth].extent, least_terms(stage)));
 
-  int rows = stage.uses_matrix_unit ? (is_half_matrix ? 4 : 2) : columns <= 64 ? 8 : 4;
+  int rows = is_tf32 && columns > 64 ? 2 : 4;
   int warps = 4;
   int keys = stage.axes[kKeys].extent > 32 ? 64 : 32;
   const auto fits = [&] {

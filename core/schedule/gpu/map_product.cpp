@@ -13,7 +13,7 @@ namespace {
 using Kind = Value::Kind;
 
 /// Below these, registers and the cache give as much reuse as panels would.
-constexpr double kLeastSide = 12;
+constexpr double kLeastSide = 8;
 constexpr double kLeastTerms = 24;
 constexpr size_t kMostPanels = 4;
 constexpr size_t kMostValues = 96;
@@ -79,12 +79,12 @@ class ProductMapper {
   std::optional<Stage> quickest(int64_t period) {
     std::optional<Stage> best;
     double least = std::numeric_limits<double>::infinity();
-    const int terms = terms_in_step(period);
-    if (terms == 0 || stage_.panels.size() > kMostPanels) return best;
+    if (terms_in_step(period, 1) == 0 || stage_.panels.size() > kMostPanels) return best;
     const std::vector<Panel> panels = stage_.panels;
     for (const auto& [rows, columns] : register_tiles()) {
       for (const auto& [row_warps, column_warps, slices] : arrangements()) {
         stage_.panels = panels;
+        const int terms = terms_in_step(period, slices);
         spread_warps(stage_, kRows, row_warps, rows);
         spread_warps(stage_, kColumns, column_warps, columns);
         stage_.axes[kInner] = {.extent = stage_.axes[kInner].extent, .unroll = terms, .threads = slices};
@@ -116,11 +116,12 @@ class ProductMapper {
   }
 
   /// Zeros past the end do a plain product no harm. Any other needs whole steps, and gets 0 if there are none.
-  int terms_in_step(int64_t period) const {
+  int terms_in_step(int64_t period, int slices) const {
     constexpr int kMost = 48;
     const int64_t extent = stage_.axes[kInner].extent;
     const int least = least_terms(stage_);
-    const int usual = stage_.uses_matrix_unit ? 2 * least : 16;
+    constexpr int64_t kLongSum = 256;
+    const int usual = stage_.uses_matrix_unit ? 2 * least : is_dot_ && slices == 1 && extent >= kLongSum ? 32 : 16;
     if (is_dot_) {
       const int64_t unit = std::lcm(period, least) <= kMost ? std::lcm(period, least) : least;
       return static_cast<int>(round_up(std::min<int64_t>(usual, extent), unit));

@@ -14,9 +14,9 @@ namespace {
 // Of one processor.
 constexpr double kSchedulers = 4;
 constexpr double kRegisterFile = 1 << 16;
-constexpr double kCacheBytesInCycle = 32;
+constexpr double kCacheBytesInCycle = 24;
 /// Scratch memory keeps up only while it is busy this share of the time.
-constexpr double kScratchLoad = 0.625;
+constexpr double kScratchLoad = 0.8;
 
 // In cycles.
 constexpr double kMatrixStep = 6;
@@ -36,7 +36,7 @@ class ProductCost {
         steps_(ceil_div(stage.axes[kInner].extent, stage.step(kInner))) {}
 
   double cycles() const {
-    constexpr double kMostRegisters = 232;
+    constexpr double kMostRegisters = 210;
     const double fitting = std::min(kRegisterFile / registers() / stage_.threads(),
                                     static_cast<double>(target_.max_scratch_bytes) / scratch_bytes());
     if (registers() > kMostRegisters || fitting < 1) return std::numeric_limits<double>::infinity();
@@ -68,11 +68,10 @@ class ProductCost {
 
   /// For the sums, the operands, each copy's address, and the rest.
   double registers() const {
-    constexpr double kForTheRest = 40;
+    constexpr double kForTheRest = 30;
     double held = sums_ * cost_.sum_bytes / 4 * (steps_ > steps_in_run(stage_) ? 2 : 1);
     for (const Panel& panel : stage_.panels) {
-      held +=
-          stage_.axes[panel.outer].unroll * std::max(element_bytes(panel) / 4, 1.0) * (stage_.uses_matrix_unit ? 2 : 3);
+      held += stage_.axes[panel.outer].unroll * std::max(element_bytes(panel) / 4, 1.0) * 2;
       held += elements(panel) / panel.width / stage_.threads();
     }
     return held + kForTheRest;
