@@ -62,7 +62,7 @@ std::string in_words(const Trial& trial) {
   row("matrix units", about.matrix_units.empty() ? "none" : about.matrix_units);
   row("groups", limits.is_simt()
                     ? fmt::format("up to {}, of {} threads and {} of shared memory", limits.max_items,
-                                  limits.max_group_threads, size_in_words(limits.cache_bytes))
+                                  limits.max_group_threads, size_in_words(limits.max_scratch_bytes))
                     : fmt::format("any number, of 1 thread and {} of cache", size_in_words(limits.cache_bytes)));
   row("runs", spaced(about.architectures));
   std::vector<std::string_view> dtypes;
