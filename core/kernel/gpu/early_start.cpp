@@ -40,10 +40,8 @@ void start_early(Function& function, const tile::Kernel& kernel, const Target& t
     return function.body.insert(place, static_cast<Reg>(function.instructions.size()) - 1);
   };
   const auto wait = insert(rest, Opcode::AwaitLaunches);
-  // Groups that start beside a product's land unevenly, which costs more than their launch. Elsewhere, a chain of
-  // reductions is quickest with the weights of several on their way at once.
-  if (tile::is_whole_group(kernel)) return;
-  insert(kernel.stages.back().kind == tile::Stage::Kind::Reduce ? wait : wait + 1, Opcode::AllowLaunch);
+  // Groups that start beside a product's land unevenly, which costs more than their launch.
+  if (!tile::is_whole_group(kernel)) insert(wait + 1, Opcode::AllowLaunch);
 }
 
 }  // namespace tjit::loop
