@@ -143,16 +143,10 @@ class TileSizer {
   }
 
   /// Doubles a tile while that is wanted, and the local tensors stay within `room`.
-  template <class Wanted>
-  void grow(int grid, int64_t room, const Wanted& is_wanted) {
-    GridAxis& axis = kernel_.grid[grid];
-    while (axis.tile < axis.extent && is_wanted()) {
-      const int64_t old = axis.tile;
-      axis.tile = std::min(2 * old, round_up(axis.extent, least_tile(kernel_, grid)));
-      if (local_bytes(kernel_, tensors_) <= room && static_cast<double>(kernel_.items()) >= fewest_items_) continue;
-      axis.tile = old;
-      return;
-    }
+  void grow(int grid, int64_t room, const std::function<bool()>& is_wanted) {
+    grow_tile(kernel_, grid, is_wanted, [&] {
+      return local_bytes(kernel_, tensors_) <= room && static_cast<double>(kernel_.items()) >= fewest_items_;
+    });
   }
 
   int64_t widest_halo(int grid) const {

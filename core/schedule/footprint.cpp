@@ -20,6 +20,18 @@ void set_least_tiles(Kernel& kernel) {
   for (int axis = 0; axis < std::ssize(kernel.grid); ++axis) kernel.grid[axis].tile = least_tile(kernel, axis);
 }
 
+void grow_tile(Kernel& kernel, int grid_axis, const std::function<bool()>& is_wanted,
+               const std::function<bool()>& fits) {
+  GridAxis& axis = kernel.grid[grid_axis];
+  while (axis.tile < axis.extent && is_wanted()) {
+    const int64_t old = axis.tile;
+    axis.tile = std::min(2 * old, round_up(axis.extent, least_tile(kernel, grid_axis)));
+    if (fits()) continue;
+    axis.tile = old;
+    return;
+  }
+}
+
 int64_t tile_extent(const Kernel& kernel, const Axis& axis) {
   if (axis.grid < 0) return axis.extent;
   const int64_t tile = kernel.grid[axis.grid].tile;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "core/schedule/tile.hpp"
@@ -10,6 +11,9 @@ namespace tjit::tile {
 /// The least size of a tile along a grid axis: a whole number of every stage's steps.
 int64_t least_tile(const Kernel& kernel, int grid_axis);
 void set_least_tiles(Kernel& kernel);
+/// Doubles the tile along a grid axis while that is wanted, and the larger one still `fits`.
+void grow_tile(Kernel& kernel, int grid_axis, const std::function<bool()>& is_wanted,
+               const std::function<bool()>& fits);
 /// The elements along a stage's axis that one tile covers, at most.
 int64_t tile_extent(const Kernel& kernel, const Axis& axis);
 /// The part of a tensor that a store covers in one tile.

@@ -110,16 +110,8 @@ class GroupSizer {
   }
 
   /// Doubles a tile while that is wanted, and the local tensors leave room for other groups.
-  template <class Wanted>
-  void grow(int grid, const Wanted& is_wanted) {
-    GridAxis& axis = kernel_.grid[grid];
-    while (axis.tile < axis.extent && is_wanted()) {
-      const int64_t old = axis.tile;
-      axis.tile = std::min(2 * old, round_up(axis.extent, least_tile(kernel_, grid)));
-      if (local_bytes(kernel_, tensors_) <= target_.cache_bytes) continue;
-      axis.tile = old;
-      return;
-    }
+  void grow(int grid, const std::function<bool()>& is_wanted) {
+    grow_tile(kernel_, grid, is_wanted, [&] { return local_bytes(kernel_, tensors_) <= target_.cache_bytes; });
   }
 
   void size_for_stages() {
