@@ -26,6 +26,17 @@ std::shared_ptr<std::byte> allocate_zeros(size_t bytes) {
   return {owner, static_cast<std::byte*>(start)};
 }
 
+/// Calls `use` with a zero of the unsigned type that is as wide as an element. The interpreter spends most of its time
+/// on single elements, and a copy whose length is a constant is one instruction.
+auto with_word(DType dtype, auto use) {
+  switch (bytes_of(dtype)) {
+    case 1: return use(uint8_t{});
+    case 2: return use(uint16_t{});
+    case 4: return use(uint32_t{});
+    default: return use(uint64_t{});
+  }
+}
+
 }  // namespace
 
 HostTensor::HostTensor(TensorType type) : type_(std::move(type)), data_(allocate_zeros(type_.bytes())) {
@@ -33,14 +44,15 @@ HostTensor::HostTensor(TensorType type) : type_(std::move(type)), data_(allocate
 }
 
 Scalar HostTensor::at(int64_t position) const {
-  Scalar value{type_.dtype, 0};
-  std::memcpy(&value.bits, data() + position * bytes_of(type_.dtype), bytes_of(type_.dtype));
-  return value;
+  return with_word(type_.dtype, [&](auto word) {
+    std::memcpy(&word, data() + position * sizeof word, sizeof word);
+    return Scalar{type_.dtype, word};
+  });
 }
 
 void HostTensor::set(int64_t position, Scalar value) {
-  const uint64_t bits = value.cast(type_.dtype).bits;
-  std::memcpy(mutable_data() + position * bytes_of(type_.dtype), &bits, bytes_of(type_.dtype));
+  const uint64_t bits = value.dtype == type_.dtype ? value.bits : value.cast(type_.dtype).bits;
+  with_word(type_.dtype, [&](auto word) { std::memcpy(mutable_data() + position * sizeof word, &bits, sizeof word); });
 }
 
 HostTensor copy_of(const HostTensor& tensor) {
