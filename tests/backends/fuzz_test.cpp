@@ -1,14 +1,17 @@
-// Random graphs on every backend. For a long run, set $TJIT_FUZZ_COUNT, and $TJIT_FUZZ_SEED for the first graph.
+// Random graphs, each on one variant. For a long run, set $TJIT_FUZZ_COUNT, and $TJIT_FUZZ_SEED for the first seed.
 
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <cstdio>
+#include <map>
 
+#include "backends/cuda/backend.hpp"
 #include "core/runtime/environment.hpp"
 #include "core/support/error.hpp"
 #include "tests/backends/recipe.hpp"
 #include "tests/backends/trial.hpp"
 #include "tests/catch.hpp"
+#include "tests/scratch.hpp"
 
 namespace tjit {
 namespace {
@@ -31,24 +34,41 @@ std::string shrunk_report(const Recipe& recipe, const Variant& variant) {
   return small.text() + Trial(*small.program()).faults(variant);
 }
 
+/// Seeds take turns among the variants. The C compiler takes most of the time, and half as long with -Og, so only every
+/// third round has the flags that users get.
+Variant variant_for(uint64_t seed, const Scratch& scratch) {
+  Variant variant = variants()[seed % variants().size()];
+  variant.options.cache = Cache(scratch / "cache");
+  if (seed / variants().size() % 3 == 0 || variant.make_backend == make_cuda_backend) return variant;
+  const std::string compiler = variant.compiler.empty() ? environment_variable("CC", "cc") : variant.compiler;
+  variant.compiler = "sh " + scratch.write("cc", fmt::format(R"(exec {} "$@" -Og)", compiler));
+  variant.name += " (-Og)";
+  return variant;
+}
+
 TEST_CASE("random graphs agree with the reference interpreter on every backend", "[.][fuzz]") {
   const uint64_t first = std::stoull(environment_variable("TJIT_FUZZ_SEED", "0"));
   const int count = std::stoi(environment_variable("TJIT_FUZZ_COUNT", "30"));
+  REQUIRE(!variants().empty());
+  std::map<std::string, int> tried;
   double checked = 0;
   for (uint64_t seed = first; seed < first + count; ++seed) {
     const Recipe recipe = random_recipe(seed);
     const std::optional<Trial> trial = trial_of(recipe.program());
     if (!trial) continue;
+    const Scratch scratch;
+    const Variant variant = variant_for(seed, scratch);
+    tried[variant.name] += kGraphsInRecipe;
     checked += trial->checked_share();
-    const auto failing = std::ranges::find_if(variants(), [&](const Variant& v) { return !trial->faults(v).empty(); });
-    if (failing == variants().end()) continue;
+    if (trial->faults(variant).empty()) continue;
     // Catch2 would wrap the graph's lines.
-    fmt::print("seed {} on {}, shrunk:\n{}", seed, failing->name, shrunk_report(recipe, *failing));
+    fmt::print("seed {} on {}, shrunk:\n{}", seed, variant.name, shrunk_report(recipe, variant));
+    std::fflush(stdout);
     FAIL_CHECK("seed " << seed << " fails");
   }
+  for (const auto& [name, graphs] : tried) fmt::print("{} graphs on {}\n", graphs, name);
   // Agreement means little if most results are too ill-conditioned to compare.
-  fmt::print("{} graphs on {} variants; {:.0f}% of the results were compared closely\n", count, variants().size(),
-             100 * checked / count);
+  fmt::print("{:.0f}% of the results were compared closely\n", 100 * checked / count);
   CHECK(checked > 0.7 * count - 1);
 }
 

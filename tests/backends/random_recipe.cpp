@@ -24,21 +24,23 @@ constexpr int64_t kMostInTensor = 280'000;
 /// filled in by Grower::expand, with the same text wherever it recurs.
 const std::vector<std::vector<std::string_view>> kFamilies{
     {"{-|~|abs|sign|square|floor|ceil|trunc|round|relu|isnan|isinf|isfinite}($a)", "astype($a, $t)", "astype($a, f32)",
-     "bitcast($a, $t)", "clip($a, -1, $k)", "$a {+|-|*|/|//|%|**|>|<<} $k", "$a * 0.3 + step"},
+     "bitcast($a, $t)", "clip($a, -1, $k)", "$a {+|-|*|/|//|%|**|>|<<} $k", "$a * 0.3 + step",
+     "{nan_to_num|signbit|leaky_relu|reciprocal|logical_not}($a)"},
     {"{exp|tanh|sigmoid|erf|gelu|silu|softplus|sin|cos|arctan|arcsinh|expm1|exp2|sinh|cosh|tan}($a)",
      "{sqrt|rsqrt|log|log2|log10|log1p|arccosh}(abs($a) + 1)", "{sqrt|log|arcsin|arccos|arctanh}($a)"},
     {"$a {+|-|*} $b", "$a * $b + $c", "$b - $a"},
     {"$a {/|//|%|**|&|^|<<|>>|<|<=|==|!=} $b", "{maximum|minimum|fmod|arctan2|logaddexp}($a, $b)",
-     "where($a > $b, $c, $a)", "where($b > 0, $a, $k)"},
+     "where($a > $b, $c, $a)", "where($b > 0, $a, $k)", "{fmax|fmin|copysign|hypot|logical_xor}($a, $b)"},
     {"transpose($a, $p)", "reshape($a, $r)", "$a$s", "$a$s", "ravel($a)", "expand_dims($a, $x) + zeros($d, dtype=$u)",
      "broadcast_to($a, ($d,) + $a.shape)", "reshape(transpose($a, $p), $r)"},
     {"flip($a, $x)", "roll($a, $k, $x)", "repeat($a, $k, $x)", "tile($a, $k)", "{tril|triu}($a, $k - 2)",
-     "diagonal($a)", "pad($a, $k, mode='{constant|edge|reflect|wrap}')", "pad($a, ($k, 0))",
+     "diagonal($a)", "pad($a, $k, mode='{constant|edge|reflect|symmetric|wrap}')", "pad($a, ($k, 0))",
      "concatenate([$a, $e], $x)", "concatenate([$e, $a, $a], $x)", "stack([$a, $a + $b], axis=-1)",
      "split($a, 2, $x)[1]"},
     {"$a[1:] + $a[:-1]", "$a[..., 2:] - $a[..., :-2] * $a[..., 1:-1]", "$a + roll($a, {1|-1|2}, $x)",
      "maximum(pad($a, (1, 0)), pad($a, (0, 1)))", "$a[1:-1, 1:-1] - $a[2:, 1:-1] + $a[:-2, 2:] + $a[1:-1, :-2]",
-     "($a[1:] - $a[:-1])[1:] + ($a[1:] - $a[:-1])[:-1]", "concatenate([$a[:1], $a[1:] + $a[:-1]])"},
+     "($a[1:] - $a[:-1])[1:] + ($a[1:] - $a[:-1])[:-1]", "concatenate([$a[:1], $a[1:] + $a[:-1]])",
+     "diff($a, $k, axis=$x)"},
     {"{sum|sum|mean|max|min|prod|any|all|var|logsumexp}($a, axis={$x|$y|None}, keepdims={True|False})",
      "{argmax|argmin}($a, axis=$x)", "sum($a * $b, axis=$y)", "{cumsum|cumsum|cumprod}($a, axis=$x)"},
     {"$a - {max|sum|mean}($a, axis=$x, keepdims=True)", "{softmax|log_softmax}($a, axis=$x)",
@@ -49,17 +51,23 @@ const std::vector<std::vector<std::string_view>> kFamilies{
      "softmax(where({tril|triu}(ones_like($a @ $m, dtype=bool), $k - 1), $a @ $m, -inf)) @ $m.T"},
     {"take($a, $i, axis=$x)", "take_along_axis($a, $j, axis=$x)", "dynamic_slice($a, step % $n, 1, axis=$x)",
      "{scatter|scatter_add}($a, $i, take($a + $b, flip($i), axis=$x), axis=$x)", "scatter_add($a, $i, $k, axis=$x)",
-     "dynamic_update($a, dynamic_slice($a + $b, 0, $n // 2, axis=$x), step % 2, axis=$x)", "one_hot($j, $d)"},
+     "dynamic_update($a, dynamic_slice($a + $b, 0, $n // 2, axis=$x), step % 2, axis=$x)", "one_hot($j, $d)",
+     "take($a, $i * 3, axis=$x, mode='{wrap|clip}')",
+     "{scatter|scatter_add}_along_axis($a, $j, take_along_axis($a + $b, flip($j), axis=$x), axis=$x)"},
     {"{sort|argsort}($a, axis=$x)", "topk($a, minimum($d, $n), axis=$x)[{0|1}]",
      "{conv|conv_transpose}($a[None], $w, stride={1|2}, padding={0|1}, dilation={1|1|2})",
-     "conv($a, $v, stride={1|2}, padding={0|1|2})", "{max_pool|avg_pool}($a[None], $k, stride={1|2}, padding={0|1})"},
+     "conv($a, $v, stride={1|2}, padding={0|1|2})", "{max_pool|avg_pool}($a[None], $k, stride={1|2}, padding={0|1})",
+     "conv($a[None], $w[:, :1], groups=$a.shape[0], padding={0|1|'same'})",
+     "{max_pool|avg_pool}($a[None], {2|3}, stride={1|2|3}, ceil_mode=True, dilation={1|2})",
+     "resize($a[None], ($d,) * ($a.ndim - 1), mode='{nearest|linear|cubic}')"},
     {"grad(sum($a * $b), $g)", "grad(sum(square($a)), $g)", "vmap({sum|cumsum|softmax|flip|argmax}, $a)",
      "vmap(matmul, $a, $a.mT)"},
 };
 
 class Grower {
  public:
-  explicit Grower(uint64_t seed) : random_(mix(seed, 0)) {}
+  /// Graphs with different numbers share no name and no routine.
+  Grower(uint64_t seed, int number) : random_(mix(seed, number)), number_(number) {}
 
   Recipe grow() {
     Shape shape;
@@ -95,8 +103,8 @@ class Grower {
   }
 
   std::string add_entry(Table table, std::string expression, TensorType type) {
-    std::string name = fmt::format("v{}", recipe_.entries.size());
-    recipe_.entries.push_back({table, name, std::move(expression), std::move(type), name});
+    std::string name = fmt::format("v{}_{}", number_, recipe_.entries.size());
+    recipe_.entries.push_back({table, name, std::move(expression), std::move(type), name, 2 * number_});
     return name;
   }
 
@@ -213,7 +221,7 @@ class Grower {
     }
 
     add_entry(Table::Outputs, text, {});
-    const std::optional<Program> program = recipe_.program();
+    const std::optional<Program> program = recipe_.program(Recipe::kMostElements / (is_large_ ? 1 : 6));
     if (!program) {
       recipe_.entries.resize(before);
       return false;
@@ -222,13 +230,15 @@ class Grower {
     return true;
   }
 
-  /// Most values stay inside the graph, where they can fuse. Each state takes the last value of its shape.
+  /// Most values stay inside the graph, where they can fuse, and a few are outputs of a second routine. Each state
+  /// takes the last value of its shape.
   void finish() {
     for (Entry& entry : recipe_.entries) {
-      if (entry.table == Table::Outputs && &entry != &recipe_.entries.back() && below(5) != 0)
-        entry.table = Table::Nodes;
+      if (entry.table == Table::Outputs && &entry != &recipe_.entries.back()) {
+        if (below(5) != 0) entry.table = Table::Nodes;
+        if (below(4) == 0) ++entry.routine;
+      }
       if (entry.table != Table::State) continue;
-      recipe_.steps = 2;
       for (const Entry& value : recipe_.entries) {
         if (value.type.shape != entry.type.shape) continue;
         entry.next = fmt::format("astype({}, {})", value.name, name_of(entry.type.dtype));
@@ -237,12 +247,18 @@ class Grower {
   }
 
   std::mt19937_64 random_;
-  bool is_large_ = below(4) == 0;  ///< Some schedules are only for large tensors.
+  int number_;
+  bool is_large_ = below(16) == 0;  ///< Some schedules are only for large tensors.
   Recipe recipe_;
 };
 
 }  // namespace
 
-Recipe random_recipe(uint64_t seed) { return Grower(seed).grow(); }
+Recipe random_recipe(uint64_t seed) {
+  Recipe all{.steps = 2};
+  for (int number = 0; number < kGraphsInRecipe; ++number)
+    std::ranges::move(Grower(seed, number).grow().entries, std::back_inserter(all.entries));
+  return all;
+}
 
 }  // namespace tjit

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <map>
 #include <set>
 
 #include "core/frontend/load.hpp"
@@ -17,8 +18,8 @@ namespace {
 
 using Table = Recipe::Table;
 
-constexpr int64_t kMostElements = 6'000'000;
-constexpr int64_t kMostProducts = 40'000'000;
+constexpr int64_t kMostInNode = 600'000;
+constexpr int64_t kProductsPerElement = 7;  ///< That take the interpreter about as long.
 
 /// Names and numbers, and each other character on its own.
 std::vector<std::string> tokens_of(const std::string& text) {
@@ -31,16 +32,26 @@ std::vector<std::string> tokens_of(const std::string& text) {
   return tokens;
 }
 
-bool is_affordable(const Program& program) {
-  const Graph& graph = program.graph;
-  const std::vector<bool> is_computed = reachable(graph, roots_of(program.routines[0]));
+bool is_affordable(const Graph& graph, const Routine& routine, int64_t most_elements) {
+  const std::vector<bool> is_computed = reachable(graph, roots_of(routine));
   int64_t elements = 0;
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (graph.type(id).size() > kMostElements / 10) return false;
-    elements += is_computed[id] ? graph.type(id).size() : 0;
-    if (graph[id].is<op::Contract>() && element_count(label_extents(graph, graph[id])) > kMostProducts) return false;
+    if (graph.type(id).size() > kMostInNode) return false;
+    if (!is_computed[id]) continue;
+    elements += graph.type(id).size();
+    const int64_t products = graph[id].is<op::Contract>() ? element_count(label_extents(graph, graph[id])) : 0;
+    if (products > kProductsPerElement * most_elements) return false;
   }
-  return elements <= kMostElements;
+  return elements <= most_elements;
+}
+
+Recipe without_routine(Recipe recipe, int routine) {
+  for (Recipe::Entry& entry : recipe.entries) {
+    if (entry.routine != routine) continue;
+    if (entry.table == Table::State) entry.table = Table::Inputs;
+    if (entry.table == Table::Outputs) entry.table = Table::Nodes;
+  }
+  return recipe;
 }
 
 /// With one length changed wherever it is written.
@@ -60,6 +71,9 @@ Recipe resized(Recipe recipe, int64_t from, int64_t to) {
 std::vector<Recipe> simplifications_of(const Recipe& recipe) {
   std::vector<Recipe> candidates;
   const auto changed = [&](size_t i) -> Recipe::Entry& { return candidates.emplace_back(recipe).entries[i]; };
+  std::set<int> routines;
+  for (const Recipe::Entry& entry : recipe.entries) routines.insert(entry.routine);
+  for (const int routine : routines) candidates.push_back(without_routine(recipe, routine));
   std::set<int64_t, std::greater<>> lengths;
   for (size_t i = 0; i < recipe.entries.size(); ++i) {
     const Recipe::Entry& entry = recipe.entries[i];
@@ -126,30 +140,37 @@ Recipe Recipe::pruned() const {
 std::string Recipe::text() const {
   constexpr std::array kTables{"inputs", "weights", "state", "nodes", "outputs"};
   std::array<std::string, kTables.size()> lines;
-  std::string outputs;
-  std::string updates;
+  struct Names {
+    std::string outputs;
+    std::string updates;
+  };
+  std::map<int, Names> routines;
   for (const Entry& entry : entries) {
     std::string value = fmt::format("\"{}\"", entry.expression);
     if (entry.table == Table::State) value += fmt::format(", next = \"{}\"", entry.next);
     if (entry.table < Table::Nodes) value = fmt::format("{{ init = {} }}", value);
     lines[static_cast<size_t>(entry.table)] += fmt::format("{} = {}  # {}\n", entry.name, value, to_string(entry.type));
-    if (entry.table == Table::Outputs) outputs += fmt::format("\"{}\", ", entry.name);
-    if (entry.table == Table::State) updates += fmt::format("\"{}\", ", entry.name);
+    if (entry.table == Table::Outputs) routines[entry.routine].outputs += fmt::format("\"{}\", ", entry.name);
+    if (entry.table == Table::State) routines[entry.routine].updates += fmt::format("\"{}\", ", entry.name);
   }
 
   std::string text;
   for (size_t table = 0; table < kTables.size(); ++table) {
     if (!lines[table].empty()) text += fmt::format("[{}]\n{}", kTables[table], lines[table]);
   }
-  if (steps == 1) return text;
-  return text + fmt::format("[routines.main]\noutputs = [{}]\nupdates = [{}]\nsteps = {}\n", outputs, updates, steps);
+  for (const auto& [number, names] : routines) {
+    text += fmt::format("[routines.r{}]\noutputs = [{}]\n", number, names.outputs);
+    if (!names.updates.empty()) text += fmt::format("updates = [{}]\nsteps = {}\n", names.updates, steps);
+  }
+  return text;
 }
 
-std::optional<Program> Recipe::program() const {
+std::optional<Program> Recipe::program(int64_t most_elements) const {
   static const Scratch scratch;
   try {
     Program program = load_graph(scratch.write("fuzz.toml", text()), {}).program;
-    if (is_affordable(program)) return program;
+    const auto is_quick = [&](const Routine& routine) { return is_affordable(program.graph, routine, most_elements); };
+    if (std::ranges::all_of(program.routines, is_quick)) return program;
   } catch (const Error& error) {
     if (error.status() != ExitStatus::BadInput) throw Error(error.status(), error.what() + ("\n" + text()));
   }

@@ -48,17 +48,20 @@ Outcome in_child(const std::function<std::string()>& action) {
 
 std::vector<Variant> find_variants() {
   static const Scratch cache_folder;
-  const ExecuteOptions plain{.generate = {.modules = 2}, .cache = Cache(cache_folder / "cache")};
+  const ExecuteOptions plain{.cache = Cache(cache_folder / "cache")};
   ExecuteOptions busy = plain;
   busy.generate.repeats = true;
   busy.link.threads = 3;
   busy.link.streams = 2;
+  ExecuteOptions unguarded = busy;
+  unguarded.link.guarded = false;
   ExecuteOptions unoptimised = plain;
   unoptimised.generate.optimise = false;
 
   std::vector<Variant> all{
       {"sync", make_sync_backend, plain},
       {"omp --threads=3 --streams=2", make_omp_backend, busy, "", true},
+      {"omp, unguarded", make_omp_backend, unguarded},
       {"sync --opt=0", make_sync_backend, unoptimised},
   };
   const std::vector<std::string> architectures = make_sync_backend()->open(0)->properties().architectures;
@@ -166,7 +169,7 @@ std::string Trial::faults_of_routines(const Variant& variant, size_t first, size
     part.routines.assign(program_.routines.begin() + first, program_.routines.begin() + first + count);
     if (!variant.compiler.empty()) setenv("CC", variant.compiler.c_str(), 1);
     const Results results = execute(part, *variant.make_backend(), variant.options);
-    const ExecuteOptions plain{.generate = {.modules = 2}, .cache = variant.options.cache};
+    const ExecuteOptions plain{.cache = variant.options.cache};
     const Results twins = variant.mirrors_sync ? execute(part, *make_sync_backend(), plain) : Results{};
 
     std::string report;
@@ -188,6 +191,9 @@ std::string Trial::faults_of_routines(const Variant& variant, size_t first, size
 
   if (outcome.has_finished) return outcome.report;
   if (count == 1) return fmt::format("{}: {}", program_.routines[first].name, outcome.report);
+  // A routine that reads a state cannot run without those before it.
+  const auto updates = [](const Routine& routine) { return !routine.updates.empty(); };
+  if (std::ranges::any_of(program_.routines, updates)) return outcome.report;
   // Routines are compiled together to save time, so find those that are to blame.
   const std::string blamed =
       faults_of_routines(variant, first, count / 2) + faults_of_routines(variant, first + count / 2, count - count / 2);
