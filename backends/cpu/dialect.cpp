@@ -18,6 +18,8 @@ constexpr std::string_view kHeader =
 typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef unsigned long long u64;
 typedef u16 f16; typedef float f32; typedef double f64; typedef _Bool boolean;
 #define INLINE static inline __attribute__((always_inline))
+// GCC 12 takes two functions for one if they differ only in whether a vector that they convert is signed.
+#define KERNEL __attribute__((no_icf))
 #ifdef __clang__
 #define SHUFFLE(lanes, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #elif defined __AVX512F__
@@ -61,7 +63,8 @@ class CDialect final : public Dialect {
   }
 
   std::string opening(std::string_view name, const loop::Function& function) const override {
-    std::string text = fmt::format("void {}(void* const* arguments, long begin, long end, char* scratch) {{\n", name);
+    std::string text =
+        fmt::format("KERNEL void {}(void* const* arguments, long begin, long end, char* scratch) {{\n", name);
     int slot = 0;
     for (const loop::Memory& memory : function.memories) {
       if (!memory.is_argument()) break;

@@ -1,5 +1,6 @@
 #include "tests/backends/trial.hpp"
 
+#include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -46,6 +47,12 @@ Outcome in_child(const std::function<std::string()>& action) {
   return {WEXITSTATUS(status) == 0, read_file(scratch / "report")};
 }
 
+void stay_on_this_core() {
+  cpu_set_t cores{};
+  CPU_SET(sched_getcpu(), &cores);
+  sched_setaffinity(0, sizeof cores, &cores);
+}
+
 std::vector<Variant> find_variants() {
   static const Scratch cache_folder;
   const ExecuteOptions plain{.cache = Cache(cache_folder / "cache")};
@@ -59,7 +66,7 @@ std::vector<Variant> find_variants() {
   unoptimised.generate.optimise = false;
 
   std::vector<Variant> all{
-      {"sync", make_sync_backend, plain},
+      {"sync", make_sync_backend, plain, "", false, true},
       {"omp --threads=3 --streams=2", make_omp_backend, busy, "", true},
       {"omp, unguarded", make_omp_backend, unguarded},
       {"sync --opt=0", make_sync_backend, unoptimised},
@@ -168,6 +175,7 @@ std::string Trial::faults_of_routines(const Variant& variant, size_t first, size
     Program part = program_;
     part.routines.assign(program_.routines.begin() + first, program_.routines.begin() + first + count);
     if (!variant.compiler.empty()) setenv("CC", variant.compiler.c_str(), 1);
+    if (variant.has_one_core) stay_on_this_core();
     const Results results = execute(part, *variant.make_backend(), variant.options);
     const ExecuteOptions plain{.cache = variant.options.cache};
     const Results twins = variant.mirrors_sync ? execute(part, *make_sync_backend(), plain) : Results{};

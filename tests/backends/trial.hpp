@@ -16,6 +16,7 @@ struct Variant {
   ExecuteOptions options;
   std::string compiler;       ///< For $CC, unless it is empty.
   bool mirrors_sync = false;  ///< Must give the very bits that the sync backend does.
+  bool has_one_core = false;  ///< All its kernels are then compiled together, in one module.
 };
 
 /// All that this machine can run, or those whose names hold $TJIT_VARIANT. They share one kernel cache.
