@@ -2,7 +2,7 @@
 
 #include "app/options.hpp"
 #include "app/output.hpp"
-#include "core/runtime/device.hpp"
+#include "core/support/text.hpp"
 
 namespace tjit::app {
 

@@ -42,7 +42,8 @@ class Flags {
     repeated("--output", load.outputs, "NAME", "Compute this name in place of the outputs");
     repeated("--routine", load.routines, "NAME[:STEPS]", "Run this routine; repeat it to run several in order");
     count("--steps", load.steps, "Steps of each routine", 0);
-    count("--replicas", load.replicas, "Data-parallel copies of the graph", 1, kMostReplicas);
+    count("--replicas", load.replicas, "Data-parallel copies of the graph", 1, kMostReplicas)
+        ->each([&named = options_.names_replicas](const std::string&) { named = true; });
     command_.add_flag("--random", load.random, "Seeded values for whatever has a type and no source")->group(group_);
     return *this;
   }

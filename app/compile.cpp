@@ -1,6 +1,7 @@
 #include "app/compiled_folder.hpp"
 #include "app/job.hpp"
 #include "app/output.hpp"
+#include "core/support/text.hpp"
 
 namespace tjit::app {
 
@@ -12,8 +13,8 @@ ExitStatus compile_command(const Options& options) {
   write_compiled_folder(options, job, plan);
   job.end_stage("write");
 
-  print_line(fmt::format("{}: {} {} for {} ({})", options.out, plan.kernels.size(),
-                         plan.kernels.size() == 1 ? "kernel" : "kernels", job.backend().name(), plan.target));
+  print_line(fmt::format("{}: {} for {} ({})", options.out, counted(std::ssize(plan.kernels), "kernel", "kernels"),
+                         job.backend().name(), plan.target));
   for (const plan::Module& module : plan.modules) {
     for (const KernelUsage& usage : job.toolchain().usage(module.binary)) {
       print_line(

@@ -9,6 +9,7 @@
 #include "core/support/joined.hpp"
 #include "core/support/staging.hpp"
 #include "core/support/text.hpp"
+#include "core/tensor/stored_tensor.hpp"
 
 namespace tjit::app {
 namespace {
@@ -69,13 +70,13 @@ std::string manifest_text(const Options& options, const Job& job) {
   return text;
 }
 
-/// Refuses to replace a file that `tjit compile` did not write, and gives the ones that it did.
+/// Refuses to replace a file that `tjit compile` did not write, and gives the modules that it did.
 std::vector<std::string> earlier_files(const std::string& folder, const std::vector<std::string>& names) {
   std::vector<std::string> earlier;
   const bool was_compiled = path_exists(join_path(folder, kManifest));
   for (const std::string& name : list_folder(folder)) {
-    if (was_compiled && (name.starts_with(kModulePrefix) || name == kValues)) earlier.push_back(name);
-    if (!was_compiled && (std::ranges::count(names, name) > 0 || name == kValues))
+    if (was_compiled && name.starts_with(kModulePrefix)) earlier.push_back(name);
+    if (!was_compiled && std::ranges::count(names, name) > 0)
       fail("compiling would replace {}; choose another --out", join_path(folder, name));
   }
   return earlier;
@@ -96,7 +97,8 @@ CompiledFolder read_folder(const std::string& path, Manifest& manifest) {
                  .replicas = std::clamp(manifest.number<int>("replicas").value_or(1), 1, kMostReplicas),
                  .random = !manifest.all("random").empty(),
                  .sources_optional = true};
-  if (const std::string values = join_path(path, kValues); path_exists(values)) folder.load.inputs = {values};
+  const std::string values = join_path(path, kValues);
+  if (path_exists(values) && !open_tensors(values).tensors.empty()) folder.load.inputs = {values};
   return folder;
 }
 
@@ -105,7 +107,8 @@ void write_values(const Staging& staging, const Program& program) {
   for (const Variable& variable : program.variables) {
     if (variable.load && !variable.name.empty()) values.push_back({variable.name, variable.load()});
   }
-  if (!values.empty()) write_tensors(staging.path_of(kValues), values);
+  // Even with none, so that the values of an earlier graph go with that graph.
+  write_tensors(staging.path_of(kValues), values);
 }
 
 /// Whether the staged files, read with no others, give the program that was compiled.
@@ -137,6 +140,7 @@ void write_compiled_folder(const Options& options, const Job& job, const plan::P
     add(fmt::format("{}{}{}", kModulePrefix, index, job.toolchain().source_extension()), plan.modules[index].source);
     add(fmt::format("{}{}{}", kModulePrefix, index, job.toolchain().binary_extension()), plan.modules[index].binary);
   }
+  names.emplace_back(kValues);
   const std::vector<std::string> earlier = earlier_files(options.out, names);
 
   write_values(staging, program);
@@ -146,7 +150,6 @@ void write_compiled_folder(const Options& options, const Job& job, const plan::P
     everything.load.check_only = true;
     write_values(staging, load(everything).program);
   }
-  if (path_exists(staging.path_of(kValues))) names.emplace_back(kValues);
   staging.publish(names);
   for (const std::string& name : earlier) {
     if (std::ranges::count(names, name) == 0) remove_tree(join_path(options.out, name));
@@ -155,6 +158,7 @@ void write_compiled_folder(const Options& options, const Job& job, const plan::P
 
 Options with_compiled_folder(Options options) {
   if (options.graph.empty() || !is_folder(options.graph)) return options;
+  finish_publishing(options.graph);
   const std::string manifest_path = join_path(options.graph, kManifest);
   if (!path_exists(manifest_path)) fail("{} is a folder, and 'tjit compile' did not write it", options.graph);
   Manifest manifest(manifest_path);
@@ -167,7 +171,7 @@ Options with_compiled_folder(Options options) {
   if (load.outputs.empty()) load.outputs = folder.load.outputs;
   if (load.routines.empty()) load.routines = folder.load.routines;
   if (!load.steps) load.steps = folder.load.steps;
-  if (load.replicas == 1) load.replicas = folder.load.replicas;
+  if (!options.names_replicas) load.replicas = folder.load.replicas;
   if (options.backends.empty() && options.architecture.empty()) options.backends = manifest.all("backend");
   if (!options.optimisation) options.optimisation = manifest.number<int>("opt");
   if (!options.precision && !manifest.all("precision").empty()) options.precision = manifest.text("precision");

@@ -5,7 +5,7 @@
 #include "app/output.hpp"
 #include "backends/cpu/toolchain.hpp"
 #include "core/library/library.hpp"
-#include "core/runtime/environment.hpp"
+#include "core/support/environment.hpp"
 #include "core/support/joined.hpp"
 #include "core/support/text.hpp"
 

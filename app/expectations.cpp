@@ -20,10 +20,8 @@ StoredTensor tensor_for(const std::string& name, const std::string& path) {
 }  // namespace
 
 Tolerance chosen_tolerance(const Options& options, Tolerance defaults) {
-  const Tolerance chosen{options.relative_tolerance.value_or(defaults.relative),
-                         options.absolute_tolerance.value_or(defaults.absolute)};
-  if (chosen.relative >= 0 && chosen.absolute >= 0) return chosen;
-  fail("--rtol and --atol take numbers that are not negative");
+  return {options.relative_tolerance.value_or(defaults.relative),
+          options.absolute_tolerance.value_or(defaults.absolute)};
 }
 
 Tolerance tolerance_in_norm(const HostTensor& expected, const Options& options) {

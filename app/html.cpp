@@ -6,6 +6,7 @@
 #include <map>
 
 #include "core/support/format.hpp"
+#include "core/support/text.hpp"
 
 namespace tjit::app {
 namespace html {

@@ -5,6 +5,7 @@
 
 #include "app/html.hpp"
 #include "core/support/math.hpp"
+#include "core/support/text.hpp"
 
 namespace tjit::app::html {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "core/plan/arrange.hpp"
-#include "core/runtime/device.hpp"
+#include "core/support/text.hpp"
 
 namespace tjit::app {
 
@@ -63,10 +63,6 @@ Tree LaunchFacts::describe() const {
                        {"items", items},
                        {"bytes", whole(bytes)},
                        {"operations", whole(arithmetic)}});
-}
-
-std::string counted(int64_t count, std::string_view singular, std::string_view plural) {
-  return fmt::format("{} {}", count, count == 1 ? singular : plural);
 }
 
 }  // namespace tjit::app

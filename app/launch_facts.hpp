@@ -39,7 +39,4 @@ struct LaunchFacts {
   DType precision = DType::F32;  ///< F64 or a half float if it touches one.
 };
 
-/// "1 kernel", "2 kernels"
-std::string counted(int64_t count, std::string_view singular, std::string_view plural);
-
 }  // namespace tjit::app

@@ -7,7 +7,7 @@
 #include "app/pipes.hpp"
 #include "app/signals.hpp"
 #include "core/runtime/cluster.hpp"
-#include "core/support/file.hpp"
+#include "core/support/pipes.hpp"
 
 namespace tjit::app {
 namespace {

@@ -31,6 +31,7 @@ struct Options {
   std::optional<CompiledFolder> compiled_folder;  ///< If GRAPH was one. `graph` is then the source in it.
   LoadOptions load;                               ///< Its `replicas` are those of this process.
 
+  bool names_replicas = false;  ///< Even 1 then overrides a compiled folder's.
   std::vector<std::string> backends;
   int device = 0;
   int threads = 0;  ///< With 0, every core that the process may use.

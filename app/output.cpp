@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "core/runtime/cluster.hpp"
-#include "core/runtime/environment.hpp"
+#include "core/support/environment.hpp"
 #include "core/support/file.hpp"
 #include "core/support/source.hpp"
 

@@ -3,10 +3,9 @@
 #include <unistd.h>
 
 #include "app/output.hpp"
-#include "backends/cpu/machine.hpp"
 #include "core/onnx/onnx.hpp"
 #include "core/runtime/cluster.hpp"
-#include "core/support/file.hpp"
+#include "core/support/pipes.hpp"
 #include "core/tensor/storage.hpp"
 
 namespace tjit::app {
@@ -37,7 +36,6 @@ void take_input(Options& options) {
   if (has_tensors && isatty(STDIN_FILENO) != 0) fail("'-' reads tensors from standard input, which is a terminal");
   if (cluster::size() > 1) fail("'-' is standard input, which only one of the ranks has; name a file");
   if (has_graph) options.graph = kStandardInput;
-  spool_standard_input(has_graph ? kLargestModel : cpu::free_memory() / 2);
 }
 
 void take_output(Options& options) {
@@ -60,7 +58,7 @@ Options with_standard_streams(Options options) {
 
 bool is_onnx_model(const std::string& graph) {
   // A model starts with the tag of its version, which is a control character that TOML forbids.
-  return graph == kStandardInput ? open_bytes(graph)->text(0, 1) == "\x08" : onnx::is_model_path(graph);
+  return spool(graph, kLargestModel) ? open_bytes(graph)->text(0, 1) == "\x08" : onnx::is_model_path(graph);
 }
 
 }  // namespace tjit::app

@@ -3,7 +3,6 @@
 
 #include "app/options.hpp"
 #include "app/output.hpp"
-#include "core/runtime/device.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/inspect.hpp"
 #include "core/tensor/stored_tensor.hpp"
@@ -50,13 +49,6 @@ Statistics statistics_of(const HostTensor& tensor) {
   found.mean = static_cast<double>(first + offset);
   found.deviation = static_cast<double>(std::sqrt(std::max(0.0L, squares / found.finite - offset * offset)));
   return found;
-}
-
-/// A name comes from a file, and must not be able to command the terminal.
-std::string printable(std::string name) {
-  std::ranges::replace_if(
-      name, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; }, '?');
-  return name;
 }
 
 std::string in_words(const std::string& name, const TensorType& type, const Statistics& found) {

@@ -3,6 +3,7 @@
 #include "backends/cpu/machine.hpp"
 #include "backends/cpu/queue.hpp"
 #include "backends/cpu/toolchain.hpp"
+#include "core/support/machine.hpp"
 
 namespace tjit {
 namespace {
@@ -17,15 +18,15 @@ class CpuDevice final : public driver::Device {
     properties_.name = "CPU";
     properties_.architectures = cpu::host_architectures();
     properties_.target = cpu::target_for(properties_.architectures.front());
-    properties_.processors = is_threaded ? cpu::usable_cores() : 1;
-    properties_.total_bytes = cpu::total_memory();
+    properties_.processors = is_threaded ? usable_cores() : 1;
+    properties_.total_bytes = total_memory();
     properties_.is_host = true;
     properties_.has_async_streams = is_threaded;
     properties_.suggested_streams = kSuggestedStreams;
   }
 
   const driver::DeviceProperties& properties() const override { return properties_; }
-  int64_t free_bytes() const override { return cpu::free_memory(); }
+  int64_t free_bytes() const override { return free_memory(); }
 
   std::shared_ptr<std::byte> allocate(int64_t bytes, driver::MemoryKind /*kind*/) override {
     return cpu::allocate_pages(bytes);

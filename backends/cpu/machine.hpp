@@ -3,43 +3,17 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <string>
 
-/// What the operating system gives this process.
+/// The cores and the pages that kernels run on.
 namespace tjit::cpu {
 
-/// The cores that it may run on, or fewer under a control group's quota.
-int usable_cores();
-/// Lets the calling thread run on all of those. Under OMP_PROC_BIND, OpenMP binds the main thread and the first of
-/// every team to one and the same core.
+/// Lets the calling thread run on every core that the process may use. Under OMP_PROC_BIND, OpenMP binds the main
+/// thread and the first of every team to one and the same core.
 void unbind_thread();
+
 int64_t core_cache_bytes();
 
-int64_t total_memory();
-/// What it can take without swapping, and within its control group's limit.
-int64_t free_memory();
 /// Aligned to 256 bytes, and on huge pages if it is large.
 std::shared_ptr<std::byte> allocate_pages(int64_t bytes);
-
-/// The limits of a control group and of those above it, version 1 or 2.
-class ControlGroup {
- public:
-  /// `membership` is the text of /proc/self/cgroup.
-  ControlGroup(std::string mount, std::string membership)
-      : mount_(std::move(mount)), membership_(std::move(membership)) {}
-  static ControlGroup of_this_process();
-
-  /// Rounded up. INT64_MAX if there is no limit, here and below.
-  int64_t cores() const;
-  /// The limit less what is in use, where cached files do not count.
-  int64_t spare_bytes() const;
-
- private:
-  template <class Limit>
-  int64_t least(const std::string& controller, Limit limit_in) const;
-
-  std::string mount_;
-  std::string membership_;
-};
 
 }  // namespace tjit::cpu

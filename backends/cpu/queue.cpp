@@ -1,14 +1,10 @@
 #include "backends/cpu/queue.hpp"
 
 #include <dlfcn.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
-#include <cerrno>
 #include <chrono>
-#include <cstdio>
 #include <cstring>
 #include <optional>
 
@@ -17,6 +13,7 @@
 #include "backends/cpu/worker.hpp"
 #include "core/plan/arrange.hpp"
 #include "core/support/error.hpp"
+#include "core/support/file.hpp"
 
 namespace tjit::cpu {
 namespace {
@@ -24,13 +21,10 @@ namespace {
 /// A shared object that lives in an anonymous file.
 class SharedObject {
  public:
-  explicit SharedObject(std::string_view binary)
-      : file_(fdopen(memfd_create("tjit-kernels", MFD_CLOEXEC), "w"), fclose) {
-    if (!file_ || fwrite(binary.data(), binary.size(), 1, file_.get()) != 1 || fflush(file_.get()) != 0) {
-      unavailable("cannot hold the kernels in memory: {}", std::strerror(errno));
-    }
+  explicit SharedObject(std::string_view binary) : file_(File::in_memory("the compiled kernels")) {
+    file_.write(0, bytes_of_text(binary));
     // The loader tells objects apart by path, so the file stays open, and keeps its number, while this one is loaded.
-    handle_.reset(dlopen(fmt::format("/proc/self/fd/{}", fileno(file_.get())).c_str(), RTLD_NOW));
+    handle_.reset(dlopen(file_.path_while_open().c_str(), RTLD_NOW));
     if (!handle_) unavailable("cannot load the compiled kernels: {}", dlerror());
   }
 
@@ -41,7 +35,7 @@ class SharedObject {
   }
 
  private:
-  std::unique_ptr<FILE, int (*)(FILE*)> file_;
+  File file_;
   std::unique_ptr<void, int (*)(void*)> handle_{nullptr, dlclose};
 };
 

@@ -16,7 +16,7 @@
 #include "backends/cpu/dialect.hpp"
 #include "backends/cpu/machine.hpp"
 #include "core/runtime/cache.hpp"
-#include "core/runtime/environment.hpp"
+#include "core/support/environment.hpp"
 #include "core/support/error.hpp"
 #include "core/support/file.hpp"
 #include "core/support/text.hpp"

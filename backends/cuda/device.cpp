@@ -8,7 +8,7 @@
 #include "backends/cuda/context.hpp"
 #include "backends/cuda/matmul.hpp"
 #include "backends/cuda/queue.hpp"
-#include "core/runtime/environment.hpp"
+#include "core/support/environment.hpp"
 #include "core/support/error.hpp"
 
 namespace tjit::cuda {

@@ -58,7 +58,10 @@ std::vector<int> init_depths(const Program& program) {
 class AgendaMaker {
  public:
   explicit AgendaMaker(const Program& program) : program_(program), agenda_{{program.graph, {}}} {
-    for (NodeId id = 0; id < program.graph.size(); ++id) agenda_.computation.heirs.push_back(id);
+    for (NodeId id = 0; id < program.graph.size(); ++id) {
+      agenda_.computation.heirs.push_back(id);
+      if (program.graph[id].is<op::Check>() && program.graph.type(id).size() > 0) checks_.push_back(id);
+    }
     for (int number = 0; number < std::ssize(program.variables); ++number)
       agenda_.buffers.push_back(buffer_of(program, number));
   }
@@ -102,20 +105,21 @@ class AgendaMaker {
   Agenda::Task with_checks(Agenda::Task task) {
     Graph& graph = agenda_.computation.graph;
     const std::vector<bool> live = reachable(program_.graph, agenda_.results_of(task));
-    for (NodeId id = 0; id < program_.graph.size(); ++id) {
-      const auto* check = graph[id].as<op::Check>();
-      if (!live[id] || check == nullptr || graph.type(id).size() == 0) continue;
+    for (const NodeId id : checks_) {
+      if (!live[id]) continue;
       const TensorType word{DType::I64, {}};
       const int buffer = add_buffer("", word, Role::Fault);
       graph.set_origin(0);
       task.updates.push_back(write(next_fault(graph, id, graph.parameter(buffer, word)), buffer));
-      task.checks.push_back({buffer, definition_of(graph.origins(), graph[id].origin), check->complaint});
+      const Node& check = program_.graph[id];
+      task.checks.push_back({buffer, definition_of(graph.origins(), check.origin), check.as<op::Check>()->complaint});
     }
     return task;
   }
 
   const Program& program_;
   Agenda agenda_;
+  std::vector<NodeId> checks_;
 };
 
 }  // namespace

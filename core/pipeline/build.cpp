@@ -1,25 +1,18 @@
 #include "core/pipeline/build.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <future>
 
 #include "core/plan/serialise.hpp"
 #include "core/support/error.hpp"
 #include "core/support/hash.hpp"
+#include "core/support/machine.hpp"
 
 namespace tjit {
 namespace {
 
 /// Each module repeats the prelude and starts a compiler, so more than this gain little.
 constexpr int kMostModules = 16;
-
-int compile_jobs() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) != 0) return kMostModules;
-  return std::min(CPU_COUNT(&cores), kMostModules);
-}
 
 /// One kernel and one count serve every routine that has an `until`.
 void add_gates(plan::Plan& plan, std::string_view source) {
@@ -77,7 +70,7 @@ Build build(const Program& program, const Target& target, const Toolchain& toolc
     return {.plan = std::move(*cached), .plan_was_cached = true};
   }
 
-  options.modules = compile_jobs();
+  options.modules = std::min(usable_cores(), kMostModules);
   Build built{generate(program, target, toolchain.dialect(), options,
                        [&](std::string_view stage, const auto& /*text*/) { times.end(stage); })};
   add_gates(built.plan, toolchain.gate_source());

@@ -92,7 +92,11 @@ void Execution::run(const RoutineRun& run, const AfterStep& after_step) {
   const bool is_gated = linked_.has_gate(run.routine);
   Pacer pacer;
   for (int64_t step = 1; step <= run.steps; ++step) {
-    is_gated&& step > 1 ? linked_.step_unless_ended(run.routine) : linked_.step(run.routine);
+    if (is_gated && step > 1) {
+      linked_.step_unless_ended(run.routine);
+    } else {
+      linked_.step(run.routine);
+    }
     const bool has_waited = pacer.after_step(linked_);
     if (after_step && !after_step(step)) break;
     if ((has_waited || !is_gated) && has_ended()) break;

@@ -30,7 +30,7 @@ class AgendaScheduler {
         scheduler_(graph_, with_pins(agenda, options)),
         buffers_(agenda.buffers) {
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (const auto* parameter = graph_[id].as<op::Parameter>()) given_[id] = {parameter->variable};
+      if (const auto* parameter = graph_[id].as<op::Parameter>()) job_.given[id] = {parameter->variable};
     }
   }
 
@@ -62,8 +62,8 @@ class AgendaScheduler {
   }
 
   void add_task(ScheduledProcedure& procedure, const Agenda::Task& task) {
-    Job job{given_, {}};
-    for (const Agenda::Write& output : task.outputs) job.results.push_back({node_of(output), output.buffer});
+    job_.results.clear();
+    for (const Agenda::Write& output : task.outputs) job_.results.push_back({node_of(output), output.buffer});
     std::vector<tile::Update> updates;
     std::unordered_set<int> changed;
     for (const Agenda::Write& update : task.updates) {
@@ -71,20 +71,20 @@ class AgendaScheduler {
       if (unchanged != nullptr && unchanged->variable == update.buffer) continue;
       const auto [spare, is_new] = spares_.emplace(update.buffer, 0);
       if (is_new) spare->second = add_buffer({buffers_[update.buffer].name, buffers_[update.buffer].type, Role::Spare});
-      job.results.push_back({node_of(update), spare->second});
+      job_.results.push_back({node_of(update), spare->second});
       updates.push_back({update.buffer, spare->second});
       changed.insert(update.buffer);
     }
     std::ranges::copy_if(task.checks, std::back_inserter(procedure.outline.checks),
                          [&](const auto& check) { return changed.contains(check.buffer); });
-    Schedule schedule = scheduler_.schedule(job, updates);
+    Schedule schedule = scheduler_.schedule(job_, updates);
     std::unordered_set<int> swapped;
     for (const tile::Update& swap : schedule.swaps) swapped.insert(swap.state);
-    const std::span next_values = std::span(job.results).last(updates.size());
+    const std::span next_values = std::span(job_.results).last(updates.size());
     for (size_t i = 0; i < updates.size(); ++i) {
       if (!swapped.contains(updates[i].state)) next_values[i].buffer = updates[i].state;
     }
-    std::ranges::copy(job.results, std::back_inserter(procedure.results));
+    std::ranges::copy(job_.results, std::back_inserter(procedure.results));
     add_schedule(procedure, std::move(schedule));
   }
 
@@ -94,15 +94,15 @@ class AgendaScheduler {
     for (const Agenda::Task& task : agenda_.routines)
       std::ranges::copy(agenda_.results_of(task), std::back_inserter(wanted));
     const auto is_weight = [&](int buffer) { return buffers_[buffer].role == Role::Weight; };
-    Job job{given_, {}};
+    job_.results.clear();
     for (const NodeId id : find_fixed_work(graph_, wanted, is_weight)) {
-      job.results.push_back({id, add_buffer({graph_.origins()[definition_of(graph_.origins(), graph_[id].origin)].name,
-                                             graph_.type(id), Role::Derived})});
+      job_.results.push_back({id, add_buffer({graph_.origins()[definition_of(graph_.origins(), graph_[id].origin)].name,
+                                              graph_.type(id), Role::Derived})});
     }
-    if (!job.results.empty()) add_schedule(setup, scheduler_.schedule(job));
-    std::ranges::copy(job.results, std::back_inserter(setup.results));
-    for (auto& [id, given] : given_) given.is_fixed = is_weight(given.buffer);
-    for (const Job::Result& result : job.results) given_[result.node] = {result.buffer, true};
+    if (!job_.results.empty()) add_schedule(setup, scheduler_.schedule(job_));
+    std::ranges::copy(job_.results, std::back_inserter(setup.results));
+    for (auto& [id, given] : job_.given) given.is_fixed = is_weight(given.buffer);
+    for (const Job::Result& result : job_.results) job_.given[result.node] = {result.buffer, true};
   }
 
   void add_schedule(ScheduledProcedure& procedure, Schedule schedule) const {
@@ -125,7 +125,7 @@ class AgendaScheduler {
   const Graph& graph_;
   Scheduler scheduler_;
   std::vector<plan::Buffer> buffers_;
-  std::unordered_map<NodeId, Job::Given> given_;
+  Job job_;  ///< What is given carries over from one task to the next.
   std::unordered_map<int, int> spares_;
 };
 

@@ -9,7 +9,7 @@
 #include <ctime>
 #include <vector>
 
-#include "core/runtime/environment.hpp"
+#include "core/support/environment.hpp"
 #include "core/support/error.hpp"
 #include "core/support/file.hpp"
 #include "core/support/text.hpp"
@@ -110,8 +110,9 @@ void Cache::store(const std::string& key, std::string_view content) const {
 void Cache::trim() const {
   int64_t total = 0;
   for (const Entry& entry : entries_in(folder_)) {
-    total += entry.bytes;
-    if (total > capacity_) unlink(entry.path.c_str());
+    // One that could never fit must not push out the others.
+    if (entry.bytes <= capacity_) total += entry.bytes;
+    if (entry.bytes > capacity_ || total > capacity_) unlink(entry.path.c_str());
   }
   remove_temporaries(folder_, kSecondsToWrite);
 }

@@ -12,8 +12,8 @@
 #include <optional>
 #include <vector>
 
-#include "core/runtime/environment.hpp"
 #include "core/support/dynamic_library.hpp"
+#include "core/support/environment.hpp"
 #include "core/support/error.hpp"
 
 namespace tjit::cluster {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/plan/plan.hpp"
-#include "core/runtime/device.hpp"
+#include "core/runtime/stream.hpp"
 
 namespace tjit {
 

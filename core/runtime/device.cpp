@@ -1,10 +1,10 @@
 #include "core/runtime/device.hpp"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "core/support/error.hpp"
+#include "core/support/text.hpp"
 
 namespace tjit {
 namespace {
@@ -13,12 +13,6 @@ namespace {
 constexpr int64_t kSurelyFreeBytes = int64_t{4} << 20;
 
 LiveResources live;
-
-/// The same pointer, with `on_release` called when its last copy goes.
-template <class T, class OnRelease>
-std::shared_ptr<T> observed(const std::shared_ptr<T>& pointer, OnRelease on_release) {
-  return {pointer.get(), [pointer, on_release](T*) { on_release(); }};
-}
 
 }  // namespace
 
@@ -32,17 +26,7 @@ Memory Memory::slice(int64_t offset, int64_t length) const {
   return {{data, data.get() + offset}, length, device};
 }
 
-std::string size_in_words(int64_t bytes) {
-  constexpr std::array kUnits{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-  constexpr double kStep = 1024;
-  auto amount = static_cast<double>(bytes);
-  if (amount < kStep) return fmt::format("{} B", bytes);
-  size_t unit = 0;
-  for (amount /= kStep; amount >= kStep; amount /= kStep) ++unit;
-  return fmt::format("{:.1f} {}", amount, kUnits[unit]);
-}
-
-LiveResources live_resources() { return live; }
+LiveResources& live_resources() { return live; }
 
 Device::Device(driver::Driver& driver, int index, std::optional<int64_t> memory_limit)
     : index_(index), memory_limit_(memory_limit), device_(driver.open(index)) {}
@@ -75,7 +59,8 @@ Memory Device::counted(Memory memory) const {
     usage->peak = std::max(usage->peak, usage->bytes);
   };
   change(memory.bytes);
-  memory.data = observed(memory.data, [change, bytes = memory.bytes] { change(-bytes); });
+  memory.data = {memory.data.get(),
+                 [change, owner = memory.data, bytes = memory.bytes](std::byte*) { change(-bytes); }};
   return memory;
 }
 
@@ -141,111 +126,5 @@ Tree Device::describe() const {
 }
 
 Tree Device::describe_use() const { return describe_properties().add("peak_bytes", usage_->peak); }
-
-Stream::Stream(Device& device, std::string name, const driver::QueueOptions& options)
-    : device_(device), name_(std::move(name)), options_(options), queue_(device.create_queue(options)) {
-  ++live.streams;
-}
-
-Stream::~Stream() {
-  try {
-    queue_->synchronize();
-  } catch (const std::exception&) {
-    // Work is left over only when the run has already failed, and that first failure is the one to report.
-  }
-  --live.streams;
-}
-
-template <class Queue>
-void Stream::transfer(std::string_view kind, int64_t& counter, int64_t bytes, const Queue& queue) {
-  counter += bytes;
-  if (device_.timeline() == nullptr || !device_.timeline()->times_transfers()) return queue();
-  std::shared_ptr<driver::Stamp> begin = begin_span();
-  queue();
-  end_span(std::move(begin), {.transfer = kind, .bytes = bytes});
-}
-
-void Stream::copy(const Memory& to, const Memory& from) {
-  ensure(to.bytes == from.bytes, "the two ends of a copy differ in size");
-  ensure(to.device == device_.index() || from.device == device_.index(), "a copy is queued on a third device");
-  if (to.bytes == 0) return;
-  retain(to.data);
-  retain(from.data);
-  const auto queue = [&] { queue_->copy({to.data.get(), to.device}, {from.data.get(), from.device}, to.bytes); };
-  if (from.device == driver::Address::kHost) return transfer("copy to device", moved_.uploaded, to.bytes, queue);
-  if (to.device == driver::Address::kHost) return transfer("copy to host", moved_.downloaded, to.bytes, queue);
-  if (to.device == from.device) return transfer("copy on device", moved_.within_device, to.bytes, queue);
-  transfer("copy between devices", moved_.between_peers, to.bytes, queue);
-}
-
-void Stream::fill(const Memory& memory, Scalar pattern) {
-  const int width = bytes_of(pattern.dtype);
-  ensure(width <= 4 && memory.bytes % width == 0, "a fill's pattern does not suit its buffer");
-  if (memory.bytes == 0) return;
-  retain(memory.data);
-  transfer("fill", moved_.filled, memory.bytes,
-           [&] { queue_->fill(memory.data.get(), static_cast<uint32_t>(pattern.bits), width, memory.bytes / width); });
-}
-
-void Stream::attach(const Memory& allocation, driver::Attachment attachment) {
-  if (allocation.bytes == 0) return;
-  retain(allocation.data);
-  queue_->attach(allocation.data.get(), attachment);
-}
-
-std::shared_ptr<const driver::Recording> Stream::record(const driver::Code& code,
-                                                        std::span<const driver::BoundLaunch> launches) {
-  return queue_->record(code, launches);
-}
-
-void Stream::replay(const std::shared_ptr<const driver::Recording>& recording) {
-  retain(recording);
-  queue_->replay(*recording);
-}
-
-void Stream::end_span(std::shared_ptr<driver::Stamp> begin, const Timeline::Work& work) {
-  open_spans_.push_back({work, std::move(begin), queue_->stamp()});
-}
-
-Event Stream::mark() {
-  release_finished();
-  ++events_;
-  unfinished_.push_back({queue_->mark(), std::exchange(retained_, {})});
-  return observed(unfinished_.back().event, [token = event_token_] {});
-}
-
-void Stream::synchronize() {
-  queue_->synchronize();
-  retained_.clear();
-  unfinished_.clear();
-  if (open_spans_.empty()) return;
-  Timeline& timeline = *device_.timeline();
-  const int stream = timeline.stream_named(fmt::format("device {}, {}", device_.index(), name_));
-  for (const auto& [work, begin, end] : std::exchange(open_spans_, {}))
-    timeline.add({work, stream, device_.time_of(*begin), end->milliseconds_since(*begin)});
-}
-
-void Stream::release_finished() {
-  while (!unfinished_.empty() && unfinished_.front().event->is_done()) unfinished_.pop_front();
-}
-
-Tree Stream::describe(int id) {
-  release_finished();
-  return Tree::record({
-      {"id", id},
-      {"name", name_},
-      {"device", device_.index()},
-      {"priority", options_.urgent ? "high" : "normal"},
-      {"idle", queue_->is_idle()},
-      {"events",
-       Tree::record(
-           {{"total", events_}, {"unreleased", event_token_.use_count() - 1}, {"unfinished", unfinished_.size()}})},
-      {"bytes_moved", Tree::record({{"host_to_device", moved_.uploaded},
-                                    {"device_to_host", moved_.downloaded},
-                                    {"device_to_device", moved_.within_device},
-                                    {"peer_to_peer", moved_.between_peers},
-                                    {"filled", moved_.filled}})},
-  });
-}
 
 }  // namespace tjit

@@ -82,26 +82,36 @@ LinkedPlan::LinkedPlan(plan::Plan plan, std::deque<Device>& devices, const LinkO
     if (timetable.add_gate(*procedure.gate)) gated_timetables_.emplace(routine, std::move(timetable));
   }
 
-  create_replicas(devices);
+  create_roots(devices, load);
+  create_replicas(devices.front());
   load_shared(load);
   load_state(load);
   run_setup();
 }
 
-void LinkedPlan::create_replicas(std::deque<Device>& devices) {
+void LinkedPlan::create_roots(std::deque<Device>& devices, const Loader& load) {
   const int used = std::min(options_.replicas, static_cast<int>(devices.size()));
   for (int index = 0; index < used; ++index) {
     Device& device = devices[index];
-    device.require_room(bytes_on_device(layout_, ceil_div(options_.replicas - index, used)), layout_.borrowed_bytes);
+    const int64_t bytes = bytes_on_device(layout_, ceil_div(options_.replicas - index, used));
+    device.require_room(bytes, layout_.borrowed_bytes);
     roots_.push_back({device.load(plan_), DeviceContext(plan_, device, "root")});
+    if (layout_.borrowed.empty()) continue;
+    for (const int buffer : layout_.borrowed)
+      roots_.back().context.add_borrowed(buffer, load(plan_.buffers[buffer].variable));
+    // What could not be mapped has taken memory too.
+    device.require_room(bytes);
   }
-  merge_buffer_.emplace(plan_, devices.front(), options_.replicas * cluster::size());
+}
+
+void LinkedPlan::create_replicas(Device& first) {
+  merge_buffer_.emplace(plan_, first, options_.replicas * cluster::size());
 
   int streams = 1;
   for (const Timetable& timetable : timetables_) streams = std::max(streams, timetable.streams);
-  const int threads = options_.threads > 0 ? options_.threads : devices.front().properties().processors;
+  const int threads = options_.threads > 0 ? options_.threads : first.properties().processors;
   for (int index = 0; index < options_.replicas; ++index) {
-    Root& root = roots_[index % used];
+    Root& root = roots_[index % roots_.size()];
     // The first replica is queued last, so it can take the host's own thread.
     const driver::QueueOptions queue{.overlaps = index > 0 || streams > 1 || options_.chunked,
                                      .threads = std::max(1, threads / (options_.replicas * streams))};
@@ -121,7 +131,6 @@ void LinkedPlan::load_shared(const Loader& load) {
   for (size_t index = 0; index < roots_.size(); ++index) {
     DeviceContext& root = roots_[index].context;
     Stream& stream = first_on(index).stream();
-    for (const int buffer : layout_.borrowed) root.add_borrowed(buffer, load(plan_.buffers[buffer].variable));
 
     for (const PoolLayout* layout : {&layout_.weights, &layout_.setup}) {
       const Memory pool = add_pool(root, stream, *layout);

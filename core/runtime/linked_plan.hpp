@@ -72,7 +72,8 @@ class LinkedPlan {
     DeviceContext context;
   };
 
-  void create_replicas(std::deque<Device>& devices);
+  void create_roots(std::deque<Device>& devices, const Loader& load);
+  void create_replicas(Device& first);
   Memory add_pool(DeviceContext& context, Stream& stream, const PoolLayout& layout) const;
   void load_shared(const Loader& load);
   void load_state(const Loader& load);

@@ -17,6 +17,7 @@
 #include <utility>
 
 #include "core/support/error.hpp"
+#include "core/support/pipes.hpp"
 
 namespace tjit {
 namespace {
@@ -48,40 +49,11 @@ struct stat status_of(int descriptor, const std::string& path) {
   return status;
 }
 
-/// Gives `take` each block that is left to read.
-void for_each_block(int descriptor, const std::string& path, auto take) {
-  std::vector<std::byte> block(size_t{1} << 18);
-  while (const ssize_t count = TEMP_FAILURE_RETRY(::read(descriptor, block.data(), block.size()))) {
-    if (count < 0) fail_with_errno("read", path);
-    take(std::span(block).first(count));
-  }
-}
-
 }  // namespace
 
 void fail_with_errno(std::string_view action, const std::string& path) {
   fail_with({errno, std::generic_category()}, action, path);
 }
-
-void spool_standard_input(int64_t limit) {
-  if (S_ISREG(status_of(STDIN_FILENO, kStandardInput).st_mode) && lseek(STDIN_FILENO, 0, SEEK_CUR) == 0) return;
-  const File copy = File::in_memory(kStandardInput);
-  int64_t filled = 0;
-  for_each_block(STDIN_FILENO, kStandardInput, [&](std::span<const std::byte> block) {
-    if (filled + std::ssize(block) > limit)
-      unavailable("standard input holds more than the {} bytes that can be kept in memory; name a file", limit);
-    copy.write(std::exchange(filled, filled + std::ssize(block)), block);
-  });
-  dup2(copy.descriptor(), STDIN_FILENO);
-}
-
-void reserve_standard_streams() {
-  int descriptor = 0;
-  while (descriptor >= 0 && descriptor <= STDERR_FILENO) descriptor = ::open("/dev/null", O_RDONLY);
-  close(descriptor);
-}
-
-const char* system_path(const std::string& path) { return path == kStandardInput ? "/proc/self/fd/0" : path.c_str(); }
 
 std::optional<File> File::try_open(const std::string& path) {
   const int descriptor = open_descriptor(path, O_RDONLY);
@@ -126,6 +98,8 @@ File& File::operator=(File&& other) noexcept {
 File::~File() {
   if (descriptor_ >= 0) close(descriptor_);
 }
+
+std::string File::path_while_open() const { return fmt::format("/proc/self/fd/{}", descriptor_); }
 
 std::optional<int64_t> File::size() const { return opened_.bytes >= 0 ? std::optional(opened_.bytes) : std::nullopt; }
 
@@ -187,12 +161,6 @@ void File::write(int64_t offset, std::span<const std::byte> bytes) const {
     bytes = bytes.subspan(count);
     offset += count;
   }
-}
-
-void File::send_to_standard_output() const {
-  for_each_block(descriptor_, path_, [](std::span<const std::byte> block) {
-    if (std::fwrite(block.data(), block.size(), 1, stdout) != 1) fail_with_errno("write to", "standard output");
-  });
 }
 
 bool File::lock(bool wait) const { return TEMP_FAILURE_RETRY(flock(descriptor_, LOCK_EX | (wait ? 0 : LOCK_NB))) == 0; }

@@ -15,18 +15,6 @@ namespace tjit {
 /// else the user's.
 [[noreturn]] void fail_with_errno(std::string_view action, const std::string& path);
 
-/// Paths that stand for the process's own streams.
-inline constexpr const char* kStandardInput = "<stdin>";
-inline constexpr const char* kStandardOutput = "<stdout>";
-
-/// Makes standard input a file that can be opened many times and mapped. A pipe is read to its end, into memory, and
-/// one that holds more than `limit` bytes is an error.
-void spool_standard_input(int64_t limit);
-/// Fills the places of standard streams that are closed, or what is printed would land in the next file to be opened.
-void reserve_standard_streams();
-/// The path to give to the system or to a library.
-const char* system_path(const std::string& path);
-
 /// Who may use a new file or folder: those whom the umask allows, or its owner alone.
 enum class Access : bool { Usual, Private };
 
@@ -49,6 +37,8 @@ class File {
 
   const std::string& path() const { return path_; }
   int descriptor() const { return descriptor_; }
+  /// By which this process can open it again, even if it has no name.
+  std::string path_while_open() const;
   /// When it was opened. Nothing for a pipe or a device.
   std::optional<int64_t> size() const;
   /// Whether only this user and the superuser can change it.
@@ -62,8 +52,6 @@ class File {
   /// Read-only bytes that outlive this object.
   std::shared_ptr<std::byte> map(int64_t offset, int64_t bytes) const;
   void write(int64_t offset, std::span<const std::byte> bytes) const;
-  /// Copies all of it.
-  void send_to_standard_output() const;
   /// An advisory lock, held until the file is closed. False if another process has it and `wait` is false.
   bool lock(bool wait) const;
 

@@ -15,6 +15,8 @@
 //   1. Each old file gets a second name in `old`, and its own becomes a link to current/NAME. No content has changed.
 //   2. One rename points `current` at `new`. All the content has changed.
 //   3. Each link is replaced by the file that it leads to. No content changes.
+// Where there are no links, a folder `decided` stands for step 2. The files then move one by one, and if the process
+// stops among them, the next to come moves the rest.
 namespace tjit {
 namespace {
 
@@ -31,27 +33,45 @@ bool replace_with_link(const std::string& target, const std::string& temporary, 
   return symlink(target.c_str(), temporary.c_str()) == 0 && rename(temporary.c_str(), path.c_str()) == 0;
 }
 
+void move_files(const std::string& from, const std::string& folder, const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    const std::string path = join_path(folder, name);
+    if (rename(join_path(from, name).c_str(), path.c_str()) != 0) fail_with_errno("write", path);
+  }
+}
+
 /// Step 3, from wherever the first two got to, and then the removal of the staging folder.
 void settle(const std::string& folder, const std::string& staging_name) {
   const std::string staging = join_path(folder, staging_name);
-  if (path_exists(staging + "/current")) {
-    for (const std::string& name : list_folder(staging + "/new")) {
-      const std::string path = join_path(folder, name);
-      const std::string target = fmt::format("{}/current/{}", staging_name, name);
-      if (link_target(path) != target || rename(join_path(folder, target).c_str(), path.c_str()) == 0) continue;
-      if (errno != ENOENT) fail_with_errno("write", path);
-      unlink(path.c_str());
-    }
+  const std::string fresh = staging + "/new";
+  const std::vector<std::string> names = is_folder(fresh) ? list_folder(fresh) : std::vector<std::string>();
+  if (path_exists(staging + "/decided")) move_files(fresh, folder, names);
+  for (const std::string& name : names) {
+    const std::string path = join_path(folder, name);
+    const std::string target = fmt::format("{}/current/{}", staging_name, name);
+    if (link_target(path) != target || rename(join_path(folder, target).c_str(), path.c_str()) == 0) continue;
+    if (errno != ENOENT) fail_with_errno("write", path);
+    unlink(path.c_str());
   }
   remove_tree(staging);
 }
 
-void settle_abandoned(const std::string& folder) {
-  for (const std::string& name : list_folder(folder)) {
-    if (!name.starts_with(kTemporaryPrefix) || !name.ends_with(kSuffix)) continue;
+std::vector<std::string> staging_names(const std::string& folder) {
+  std::vector<std::string> names = list_folder(folder);
+  std::erase_if(names,
+                [](const auto& name) { return !name.starts_with(kTemporaryPrefix) || !name.ends_with(kSuffix); });
+  return names;
+}
+
+/// Settles what killed processes left. No other process begins or publishes a set while the result stays open.
+File take_turn(const std::string& folder) {
+  File turn = File::open(folder);
+  turn.lock(true);
+  for (const std::string& name : staging_names(folder)) {
     const std::optional<File> staging = File::try_open(join_path(folder, name));
     if (staging && staging->lock(false)) settle(folder, name);
   }
+  return turn;
 }
 
 }  // namespace
@@ -61,9 +81,7 @@ Staging::Staging(const std::string& folder)
   for (std::string path = folder_; !path.empty() && !path_exists(path); path = folder_of(path)) made_.push_back(path);
   if (!made_.empty()) make_folder(folder_);
   // Until the staging folder is locked, another process would take it as abandoned.
-  const File turn = File::open(folder_);
-  turn.lock(true);
-  if (made_.empty()) settle_abandoned(folder_);
+  const File turn = take_turn(folder_);
   const std::string staging = join_path(folder_, name_);
   if (mkdir(staging.c_str(), 0777) != 0 || mkdir(path_of("").c_str(), 0777) != 0) fail_with_errno("write in", folder_);
   in_use_ = File::open(staging);
@@ -99,15 +117,17 @@ void Staging::publish(const std::vector<std::string>& names) {
   for (const std::string& name : names) {
     if (is_folder(join_path(folder_, name))) fail("cannot write {}: it is a folder", join_path(folder_, name));
   }
-  const File turn = File::open(folder_);
-  turn.lock(true);
-  if (names.size() > 1 && !redirect(names) && (errno == ENOSPC || errno == EDQUOT))
+  const File turn = take_turn(folder_);
+  if (names.size() > 1 && !redirect(names) && mkdir((join_path(folder_, name_) + "/decided").c_str(), 0777) != 0)
     fail_with_errno("write in", folder_);
-  for (const std::string& name : names) {
-    const std::string path = join_path(folder_, name);
-    if (rename(path_of(name).c_str(), path.c_str()) != 0) fail_with_errno("write", path);
-  }
   made_.clear();
+  move_files(path_of(""), folder_, names);
+}
+
+void finish_publishing(const std::string& folder) {
+  for (const std::string& name : staging_names(folder)) {
+    if (path_exists(join_path(folder, name) + "/decided")) take_turn(folder);
+  }
 }
 
 }  // namespace tjit

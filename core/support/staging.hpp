@@ -21,7 +21,7 @@ class Staging {
   /// Where to write the file called `name`.
   std::string path_of(std::string_view name) const;
   /// Moves these files into the folder. Whenever the process stops, every reader finds all the old files or all the
-  /// new. Only on a file system without links do they move one by one.
+  /// new; on a file system without links, after `finish_publishing`. Several names must be all the staged files.
   void publish(const std::vector<std::string>& names);
 
  private:
@@ -32,5 +32,8 @@ class Staging {
   std::vector<std::string> made_;  ///< The folders that did not exist, innermost first.
   std::optional<File> in_use_;
 };
+
+/// For a reader of `folder`: moves the rest of a set that a killed process had begun to move one by one.
+void finish_publishing(const std::string& folder);
 
 }  // namespace tjit

@@ -1,6 +1,7 @@
 #include "core/support/text.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -119,6 +120,20 @@ std::vector<std::string> parts_of(std::string_view text, char separator) {
     text.remove_prefix(std::min(text.size(), part.size() + 1));
   }
   return parts;
+}
+
+std::string counted(int64_t count, std::string_view singular, std::string_view plural) {
+  return fmt::format("{} {}", count, count == 1 ? singular : plural);
+}
+
+std::string size_in_words(int64_t bytes) {
+  constexpr std::array kUnits{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  constexpr double kStep = 1024;
+  auto amount = static_cast<double>(bytes);
+  if (amount < kStep) return fmt::format("{} B", bytes);
+  size_t unit = 0;
+  for (amount /= kStep; amount >= kStep; amount /= kStep) ++unit;
+  return fmt::format("{:.1f} {}", amount, kUnits[unit]);
 }
 
 int64_t parse_size(const std::string& text, std::string_view what) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -24,6 +25,11 @@ std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
 /// The parts between separators, without the empty ones.
 std::vector<std::string> parts_of(std::string_view text, char separator);
+/// "1 kernel", "2 kernels"
+std::string counted(int64_t count, std::string_view singular, std::string_view plural);
+
+/// "512 B", "1.5 MiB"
+std::string size_in_words(int64_t bytes);
 /// Such as 4096, 64K, 300MB or 1.5GiB, where every unit is a power of 1024. `what` names it in an error.
 int64_t parse_size(const std::string& text, std::string_view what);
 

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "core/support/error.hpp"
+#include "core/support/machine.hpp"
 
 namespace tjit {
 namespace {
@@ -16,6 +18,7 @@ constexpr size_t kHugePage = size_t{2} << 20U;
 
 /// Kernels read such memory in place, and filling small pages takes several times as long as the copy itself.
 std::shared_ptr<std::byte> allocate_zeros(size_t bytes) {
+  if (bytes >= 2 * kHugePage && std::cmp_greater(bytes, free_memory())) return nullptr;
   const size_t alignment = bytes >= 2 * kHugePage ? kHugePage : kCacheLine;
   size_t room = bytes + alignment;
   void* start = std::calloc(room, 1);

@@ -17,8 +17,9 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr int64_t kLongestHeader = 1 << 20;
 
-/// NumPy's code without its byte order, such as "f4".
+/// NumPy's code without its byte order, such as "f4". It has no bf16, so JAX writes that as two untyped bytes.
 std::string code_of(DType dtype) {
+  if (dtype == DType::BF16) return "V2";
   return fmt::format("{}{}", "biuf"[static_cast<int>(info(dtype).kind)], bytes_of(dtype));
 }
 
@@ -38,8 +39,7 @@ class Header {
     std::string_view code = descriptor();
     storage.is_byte_swapped = code.starts_with('>');
     if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
-    const auto* match = std::ranges::find_if(
-        kDTypes, [&](const DTypeInfo& row) { return row.dtype != DType::BF16 && code_of(row.dtype) == code; });
+    const auto* match = std::ranges::find_if(kDTypes, [&](const DTypeInfo& row) { return code_of(row.dtype) == code; });
     if (match == kDTypes.end()) fail("{} holds {}, which tjit cannot read", place_, describe_unknown(code));
     storage.type.dtype = match->dtype;
     return storage;
@@ -85,7 +85,7 @@ class Header {
     if (code.starts_with('c')) return "complex numbers";
     if (code.starts_with('U') || code.starts_with('S')) return "strings";
     if (code == "f12" || code == "f16") return "long doubles (save them as f64)";
-    if (code == "V2") return "untyped pairs of bytes (save bf16 as .safetensors, or as f32)";
+    if (code == "V1" || code == "f1") return "8-bit floats or 4-bit integers (save them in a wider type)";
     return fmt::format("the NumPy dtype '{}'", code.substr(0, 16));
   }
 

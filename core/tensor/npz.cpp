@@ -7,6 +7,7 @@
 #include "core/support/dynamic_library.hpp"
 #include "core/support/error.hpp"
 #include "core/support/file.hpp"
+#include "core/support/pipes.hpp"
 #include "core/tensor/formats.hpp"
 
 /// One of libzip's functions. Linking to it would load a cryptography library at every start.

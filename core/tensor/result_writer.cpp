@@ -1,6 +1,7 @@
 #include "core/tensor/result_writer.hpp"
 
 #include "core/support/error.hpp"
+#include "core/support/pipes.hpp"
 #include "core/support/staging.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/convert.hpp"
@@ -115,7 +116,7 @@ void ResultWriter::write_slice(size_t result, int axis, int64_t start, const Hos
 }
 
 void ResultWriter::publish() {
-  if (state_->format == Format::Stream) return state_->file->send_to_standard_output();
+  if (state_->format == Format::Stream) return send_to_standard_output(*state_->file);
   Staging& staging = *state_->staging;
   std::vector<std::string> names;
   std::vector<ZipMember> members;

@@ -15,6 +15,7 @@ using Json = nlohmann::json;
 
 constexpr int64_t kLengthBytes = 8;
 constexpr int64_t kLongestHeader = 100'000'000;
+constexpr std::string_view kMetadata = "__metadata__";
 
 std::string code_of(DType dtype) {
   std::string code(name_of(dtype));
@@ -65,7 +66,7 @@ std::optional<std::vector<StoredTensor>> open_safetensors(const std::shared_ptr<
   if (!header->is_object()) fail("{} is damaged: its header is not JSON", path);
   std::vector<StoredTensor> tensors;
   for (const auto& item : header->items()) {
-    if (item.key() == "__metadata__") continue;
+    if (item.key() == kMetadata) continue;
     const std::string place = fmt::format("'{}' in {}", item.key(), path);
     const std::shared_ptr<const Json> entry(header, &item.value());
     tensors.emplace_back(item.key(), place, [=] { return locate(*entry, source, data, place); });
@@ -84,6 +85,7 @@ SafetensorsLayout lay_out_safetensors(const std::vector<NamedType>& tensors) {
   int64_t end = 0;
   for (const size_t i : order) {
     const auto& [name, type] = tensors[i];
+    if (name == kMetadata) fail("a .safetensors file cannot hold a tensor named {}", kMetadata);
     header[name] = {{"dtype", code_of(type.dtype)}, {"shape", type.shape}, {"data_offsets", {end, end + type.bytes()}}};
     layout.offsets[i] = end;
     end += type.bytes();

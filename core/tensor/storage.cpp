@@ -5,6 +5,7 @@
 
 #include "core/support/error.hpp"
 #include "core/support/mapped_files.hpp"
+#include "core/support/pipes.hpp"
 
 namespace tjit {
 namespace {
@@ -48,7 +49,9 @@ std::string ByteSource::text(int64_t offset, int64_t length) {
 std::shared_ptr<ByteSource> open_bytes(const std::string& path) {
   // One read of a small file costs less than one for each part, and frees its descriptor.
   constexpr int64_t kLargestSmall = 64 << 10;
+  spool(path);
   File file = File::open(path);
+  if (!file.size()) fail("cannot read {}: it is a folder or a device", path);
   if (file.size() > kLargestSmall) return std::make_shared<FileBytes>(std::move(file));
   return hold_bytes(file.read_all());
 }

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "core/support/error.hpp"
-#include "core/support/file.hpp"
+#include "core/support/staging.hpp"
 #include "core/tensor/formats.hpp"
 
 namespace tjit {
@@ -108,6 +108,7 @@ void read_runs(const Storage& storage, const Runs& runs, std::byte* into) {
 }
 
 std::vector<StoredTensor> open_folder(const std::string& path) {
+  finish_publishing(path);
   std::vector<StoredTensor> tensors;
   for (const std::string& file_name : list_folder(path)) {
     const std::optional<std::string> name = name_of_npy_file(file_name);
@@ -179,6 +180,7 @@ TensorFile open_tensors(const std::string& path) {
   if (auto tensors = open_safetensors(source, path)) return {true, std::move(*tensors)};
   if (start.empty()) fail("{} is empty", path);
   if (start == "versio") fail("{} is a Git LFS pointer; fetch its content with git lfs pull", path);
+  if (start.starts_with('\x80')) fail("{} is a Python pickle; save its tensors as .npz or .safetensors", path);
   fail("{} is not an .npy, .npz or .safetensors file", path);
 }
 

@@ -144,6 +144,13 @@ b = { init = "a * 2", next = "b + a + step" }
   }
 }
 
+TEST_CASE_METHOD(User, "a folder remembers its replicas, and the command line overrides them") {
+  write("g.toml", "[inputs]\nx = { init = '1.0' }\n[outputs]\ny = 'all_reduce(x)'\n");
+  succeeds("tjit compile g.toml --backend sync --replicas 2 --out built");
+  CHECK(succeeds("CC=false tjit run built") == "y: f32[] = 2.0\n");
+  CHECK(succeeds("tjit run built --replicas 1") == "y: f32[] = 1.0\n");
+}
+
 TEST_CASE_METHOD(User, "a folder keeps the tensors of a group that the graph only counts") {
   write("g.toml", "[weights]\nnet = { file = 'net' }\n[outputs]\ny = 'net[0] * len(net)'\n");
   save("0", {DType::F32, {}}, {10});

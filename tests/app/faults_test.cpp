@@ -77,6 +77,15 @@ TEST_CASE_METHOD(Earlier, "an input that changes during the run is named") {
   }
 }
 
+TEST_CASE_METHOD(Earlier, "an archive that is written again during the run is named") {
+  const std::string file = GENERATE("large.npz", "large.safetensors");
+  write("large.toml", "[params]\nseed = 1\n[outputs]\nx = 'uniform([100000, 3], seed)'\n");
+  succeeds(fmt::format(
+      "tjit run large.toml -o {0} --backend omp && tjit run large.toml -o new-{0} --backend omp --set seed=2", file));
+  write("meddling-cc", fmt::format(R"(cat new-{0} 1<>{0}; cc "$@")", file));
+  survives("TJIT_CACHE_DIR=g.toml/none CC='sh meddling-cc' " + run + " -i " + file, 2, file);
+}
+
 #ifdef TJIT_HAS_STANDIN
 TEST_CASE_METHOD(Earlier, "a GPU that is absent, too old or too small is the machine's fault") {
   const std::string on_gpu = run + " --backend cuda";

@@ -16,6 +16,7 @@ TEST_CASE_METHOD(User, "every command takes an ONNX model") {
   }
   CHECK(succeeds("tjit check m.onnx --set batch=5").find("f32[5, 2]") != std::string::npos);
   CHECK(succeeds("cat m.onnx | tjit check - --set batch=5") == succeeds("tjit check m.onnx --set batch=5"));
+  CHECK(succeeds("tjit check <(cat m.onnx) --set batch=5") == succeeds("tjit check m.onnx --set batch=5"));
   succeeds("tjit verify m.onnx -i input.1=x.npy" + backend);
 }
 

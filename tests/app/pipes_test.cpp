@@ -15,7 +15,7 @@ TEST_CASE_METHOD(Doubling, "one run's results are piped into the next") {
                  " | tjit run next.toml -i y=- -i total=1" + backend) == "z: f32[] = 32.0\n");
 }
 
-TEST_CASE_METHOD(Doubling, "standard input may hold any kind of tensor file, of any size") {
+TEST_CASE_METHOD(Doubling, "standard input or any other pipe may hold any kind of tensor file, of any size") {
   save_counting("x", {GENERATE(2, 100'000), 3});
   const std::string file = GENERATE("x.npy", "x.npz", "x.safetensors");
   const std::string run = "tjit run g.toml --backend sync --output ";
@@ -23,6 +23,8 @@ TEST_CASE_METHOD(Doubling, "standard input may hold any kind of tensor file, of 
   const std::string expected = succeeds(run + "total");
   CHECK(succeeds(fmt::format("cat {} | {}total -i x=-", file, run)) == expected);
   CHECK(succeeds(fmt::format("{}total -i x=- <{}", run, file)) == expected);
+  CHECK(succeeds(fmt::format("{}total -i x=<(cat {})", run, file)) == expected);
+  succeeds(fmt::format("mkfifo pipe; cat {} >pipe & tjit verify g.toml --backend sync,omp -i x=pipe", file));
   succeeds(fmt::format("cat {} | {}x --expect x=-", file, run));
   CHECK_THAT(succeeds(fmt::format("cat {} | tjit show -", file)), ContainsSubstring(", 3], "));
 }
@@ -39,6 +41,7 @@ TEST_CASE_METHOD(Doubling, "a stream that cannot serve is refused") {
   const std::pair<const char*, const char*> cases[] = {
       {"tjit run g.toml -i x=- </dev/null", "<stdin> is empty"},
       {"head -c 140 x.npy | tjit run g.toml -i x=-", "<stdin> is cut short"},
+      {"tjit run g.toml -i x=/dev/zero", "/dev/zero: it is a folder or a device"},
       {"tjit run - -i x=- <g.toml", "not both"},
       {"tjit compile g.toml --out -", "writes a folder"},
       {"tjit run g.toml --out - --save-every 2", "--save-every"},

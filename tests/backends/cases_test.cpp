@@ -4,7 +4,7 @@
 
 #include "backends/cuda/backend.hpp"
 #include "core/pipeline/build.hpp"
-#include "core/runtime/environment.hpp"
+#include "core/support/environment.hpp"
 #include "tests/backends/trial.hpp"
 #include "tests/catch.hpp"
 #include "tests/scratch.hpp"

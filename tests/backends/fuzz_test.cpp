@@ -6,7 +6,7 @@
 #include <map>
 
 #include "backends/cuda/backend.hpp"
-#include "core/runtime/environment.hpp"
+#include "core/support/environment.hpp"
 #include "core/support/error.hpp"
 #include "tests/backends/recipe.hpp"
 #include "tests/backends/trial.hpp"

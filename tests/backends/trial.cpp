@@ -11,7 +11,7 @@
 #include "backends/cpu/backend.hpp"
 #include "backends/cuda/backend.hpp"
 #include "core/reference/reference.hpp"
-#include "core/runtime/environment.hpp"
+#include "core/support/environment.hpp"
 #include "tests/scratch.hpp"
 
 namespace tjit {

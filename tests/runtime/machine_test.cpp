@@ -1,4 +1,3 @@
-#include "backends/cpu/machine.hpp"
 
 #include <sys/stat.h>
 #include <utime.h>
@@ -65,32 +64,6 @@ TEST_CASE("a thread that is held up loses the rest of its share to the others") 
   CHECK(done == kItems);
 }
 
-TEST_CASE("the tightest limit of a control group and its ancestors counts") {
-  const Scratch mount;
-  const auto put = [&](const std::string& path, const char* text) {
-    make_folder(folder_of(mount / path));
-    mount.write(path, text);
-  };
-  SECTION("version 2") {
-    put("a/cpu.max", "150000 100000\n");
-    put("a/b/cpu.max", "max 100000\n");
-    put("a/memory.max", "max\n");
-    put("a/b/memory.max", "1000\n");
-    put("a/b/memory.stat", "file 600\nanon 300\n");
-    const cpu::ControlGroup group(mount.folder(), "0::/a/b\n");
-    CHECK(group.cores() == 2);
-    CHECK(group.spare_bytes() == 700);
-  }
-  SECTION("version 1, in a container that sees only its own group") {
-    put("cpu/cpu.cfs_quota_us", "300000\n");
-    put("cpu/cpu.cfs_period_us", "100000\n");
-    put("memory/memory.limit_in_bytes", "9223372036854771712\n");
-    const cpu::ControlGroup group(mount.folder(), "5:cpuset:/\n4:memory:/box\n3:cpu,cpuacct:/box\n0::/\n");
-    CHECK(group.cores() == 3);
-    CHECK(group.spare_bytes() == INT64_MAX);
-  }
-}
-
 TEST_CASE("the cache ignores what others could have written") {
   const Scratch scratch;
   const std::string folder = scratch / "new/cache";
@@ -120,6 +93,7 @@ TEST_CASE("trimming the cache drops its oldest entries, and nothing else") {
   for (const std::string& name : list_folder(scratch / "cache"))
     utime((scratch / "cache/").append(name).c_str(), &long_ago);
   cache.store("new", "123456");
+  cache.store("huge", "12345678901");
   cache.trim();
   CHECK_FALSE(cache.find("old"));
   CHECK(cache.find("new"));

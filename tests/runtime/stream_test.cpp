@@ -2,7 +2,7 @@
 
 #include "backends/cpu/backend.hpp"
 #include "backends/cpu/worker.hpp"
-#include "core/runtime/device.hpp"
+#include "core/runtime/stream.hpp"
 #include "core/support/error.hpp"
 #include "tests/catch.hpp"
 

@@ -52,6 +52,7 @@ TEST_CASE("every layout of an .npy file is read") {
       {npy("'>i2'", "(2,)", "\1\0\xff\xfe"s), "[256  -2]"},
       {npy("'<i2'", "(1L,)", "\1\0"s, false, 2), "[1]"},
       {npy("'<f2'", "()", "\0\x3e"s, false, 3), "1.5"},
+      {npy("'<V2'", "(2,)", "\xc0\x3f\x20\xc1"), "[  1.5 -10. ]"},
       {npy("'|b1'", "(2,)", "\7\0"s), "[ True False]"},
       {npy("'<f8'", "(0, 3)", "", true), "[]"},
   }));
@@ -69,6 +70,8 @@ TEST_CASE("a file that cannot be read is named, with the reason") {
       {npy("'<f4'", "(2,)", "1234567"), "x is cut short: f32[2] takes 8 bytes, and it holds 7"},
       {"\x93NUMPY\1\0\x0e\0{'shape': (2,)}"s, "its header has no valid fortran_order"},
       {npy("'|O'", "(1,)", ""), "x holds pickled Python objects"},
+      {"\x80\4\x95 and more", "x is a Python pickle"},
+      {npy("'<V1'", "(1,)", "1"), "x holds 8-bit floats"},
       {npy("'<c8'", "(1,)", ""), "x holds complex numbers"},
       {npy("[('a', '<f4')]", "(1,)", ""), "x holds a structured array"},
       {npy("'<f4'", "(-1,)", ""), "x is damaged: its header has no valid shape"},
@@ -157,6 +160,10 @@ TEST_CASE("a place that cannot take results is refused before any are computed")
     write_tensors(scratch / "out", {{std::string(300, 'y'), counting({})}});
   }),
              ContainsSubstring("too long"));
+  CHECK_THAT(scratch.error_of([&] {
+    write_tensors(scratch / "out.safetensors", {{"__metadata__", counting({})}});
+  }),
+             ContainsSubstring("cannot hold a tensor named __metadata__"));
   CHECK(list_folder(scratch.folder()) == std::vector{"notes"s});
 }
 
