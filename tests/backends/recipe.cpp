@@ -90,7 +90,7 @@ std::vector<Recipe> simplifications_of(const Recipe& recipe) {
     changed(i) = {Table::Inputs, entry.name, values_of(entry.type, Flavour::Plain, static_cast<int>(i)), entry.type};
   }
   for (const int64_t length : lengths) {
-    for (const int64_t shorter : std::set<int64_t>{2, length / 2, length - 1}) {
+    for (const int64_t shorter : std::set<int64_t>{2, length / 2, length - 1 - length / 16}) {
       if (shorter > 1 && shorter < length) candidates.push_back(resized(recipe, length, shorter));
     }
   }
