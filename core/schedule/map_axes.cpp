@@ -23,6 +23,8 @@ int vector_lanes(const Stage& stage, const std::vector<AxisSet>& varies, int axi
   for (size_t id = 0; id < stage.values.size(); ++id) {
     const Value& value = stage.values[id];
     if (holds(varies[id], axis) || value.is(Kind::Accumulate)) widest = std::max(widest, bytes_of(value.dtype));
+    // Each lane of an argmax keeps its best term too, even where all terms are the same.
+    if (value.is(Kind::Accumulate)) widest = std::max(widest, bytes_of(stage.values[value.operands[0]].dtype));
   }
   for (const Store& store : stage.stores)
     widest = std::max(widest, stage.is_serial(axis) ? 0 : bytes_of(stage.values[store.value].dtype));
