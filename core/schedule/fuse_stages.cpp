@@ -4,8 +4,8 @@
 #include <map>
 
 #include "core/schedule/footprint.hpp"
+#include "core/schedule/fusion_rules.hpp"
 #include "core/schedule/gpu/products.hpp"
-#include "core/schedule/gpu/size_groups.hpp"
 
 namespace tjit::tile {
 namespace {
@@ -101,37 +101,13 @@ bool has_untiled_reuse(const Stage& stage) {
   });
 }
 
-double tile_points(const Kernel& kernel, const Stage& stage) {
-  double points = 1;
-  for (const Axis& axis : stage.axes) points *= static_cast<double>(tile_extent(kernel, axis));
-  return points;
-}
-
-/// Whether each tile of a GPU's kernel can run the first stage for itself sooner than another launch would.
-bool is_cheap_to_repeat(Kernel& kernel) {
-  constexpr double kMostPoints = 1 << 13;
-  constexpr double kBriefKernel = 1 << 26;
-  set_least_tiles(kernel);
-  const double points = tile_points(kernel, kernel.stages[0]);
-  return points <= kMostPoints && points * static_cast<double>(kernel.items()) <= kBriefKernel / 4 &&
-         work_of(kernel) <= kBriefKernel;
-}
-
-/// Whether a GPU's group would take many long sums in turn, where other groups could have had some.
-bool is_serialised(const Kernel& kernel) {
-  constexpr double kLongSum = 256;
-  constexpr double kBriefTile = 1 << 14;
-  const Stage& stage = kernel.stages[0];
-  const auto is_walked = [&](const Axis& axis) {
-    return axis.grid < 0 && axis.extent > int64_t{axis.unroll} * axis.threads;
-  };
-  return stage.points(stage.serial_axes()) >= kLongSum && tile_points(kernel, stage) > kBriefTile &&
-         std::any_of(stage.axes.begin(), stage.axes.begin() + stage.parallel, is_walked);
-}
-
 class Fuser {
  public:
-  Fuser(Tensors& tensors, const Target& target) : tensors_(tensors), target_(target), readers_(tensors.size()) {}
+  Fuser(Tensors& tensors, const Target& target)
+      : tensors_(tensors),
+        rules_(target.is_simt() ? gpu_fusion_rules(target) : cpu_fusion_rules(target)),
+        cache_bytes_(target.cache_bytes),
+        readers_(tensors.size()) {}
 
   /// Steps come last first.
   void add(Step step) {
@@ -183,7 +159,7 @@ class Fuser {
     if (kernel == nullptr || is_whole_group(*kernel) || kernel->stages.size() >= kMostStages) return nullptr;
     // A patch may come to be done in place, which more loads could prevent. A scatter's loop gains too much to care.
     const Stage& last = kernel->stages.back();
-    const bool feeds_loop = stage.kind == Stage::Kind::Map && last.parallel < last.rank() && !target_.is_simt();
+    const bool feeds_loop = stage.kind == Stage::Kind::Map && last.parallel < last.rank() && rules_->feeds_scatters();
     if (is_patch(last) && !feeds_loop) return nullptr;
     size_t values = stage.values.size();
     for (const Stage& member : kernel->stages) values += member.values.size();
@@ -223,9 +199,9 @@ class Fuser {
       return fused;
     };
     bool is_fused = adopt(*kernel, alone, with_producer(false));
-    if (!is_fused && tensor.is_local && target_.is_simt()) {
+    if (!is_fused && tensor.is_local) {
       Kernel fused = with_producer(true);
-      is_fused = is_cheap_to_repeat(fused) && adopt(*kernel, alone, std::move(fused));
+      is_fused = rules_->is_cheap_to_repeat(fused) && adopt(*kernel, alone, std::move(fused));
     }
     tensor.is_local &= is_fused;
     return is_fused;
@@ -254,12 +230,7 @@ class Fuser {
     if (axis.grid >= 0) return false;
     if (tie.halo != Range{} || axis.extent != kernel.grid[grid].extent) {
       if (!is_local || tie.halo.high - tie.halo.low > kWidestHalo) return false;
-      if (target_.is_simt()) {
-        // A GPU's threads cannot skip an empty halo, so it must hold the tile.
-        if (axis.threads > 1 || tie.halo.low > 0 || tie.halo.high < 0 || axis.extent < kernel.grid[grid].extent)
-          return false;
-        axis.unroll = axis.run = 1;
-      }
+      if (!rules_->prepare_for_halo(axis, tie.halo, kernel.grid[grid])) return false;
       if (stage.step(tie.axis) > 1) return false;
       if (tie.halo.high > tie.halo.low && stage.points(stage.serial_axes()) > kLongestRepeatedLoop) return false;
       axis.halo = tie.halo;
@@ -268,27 +239,9 @@ class Fuser {
     return true;
   }
 
-  /// Replaces `kernel` with `fused` if that keeps the machine busy and its data in cache.
-  bool adopt(Kernel& kernel, const Kernel& alone, Kernel fused) const {
-    target_.is_simt() ? set_least_group_tiles(fused) : set_least_tiles(fused);
-    const bool keeps_axes = fused.grid.size() == kernel.grid.size() && fused.grid.size() == alone.grid.size();
-    // A launch costs a CPU next to nothing, and separate kernels can be shared.
-    if (fused.grid.empty() && !keeps_axes && !target_.is_simt())
-      return refuse(alone, "it cannot be cut into the tiles of the kernel that reads it");
-
-    const double wanted = target_.is_simt() ? 128 : std::max(16.0, items_to_share(fused));
-    const double enough = std::min(
-        {wanted, work_of(fused) / kWorkOfAnItem, static_cast<double>(std::max(kernel.items(), alone.items()))});
-    if (static_cast<double>(fused.items()) < enough)
-      return refuse(alone, "one kernel for it and its reader would have too few tiles to share out");
-
-    if (target_.is_simt() && is_serialised(fused))
-      return refuse(alone, "its reader's tiles would take its long sums one after another");
-
-    // Past a CPU's cache, scratch memory is still no slower than a stored tensor. A GPU has a hard limit.
-    const int64_t local = local_bytes(fused, tensors_);
-    if (local > (target_.is_simt() ? target_.cache_bytes * 3 / 4 : target_.cache_bytes * 4))
-      return refuse(alone, "its reader's tiles need more of it than scratch memory holds");
+  /// Whether the tiles of `fused` would each read a large operand again, at a greater cost than fusing saves.
+  bool rereads_too_much(const Kernel& kernel, const Kernel& fused) const {
+    constexpr double kShareOfCache = 0.6;
     // Larger tiles spread a reread over more work, which repays if it saves storing as much.
     constexpr double kGrowth = 32;
     const Stage& stage = fused.stages[0];
@@ -296,16 +249,35 @@ class Fuser {
     const int64_t saved =
         tensor.is_local ? element_count(tile_shape(fused, stage, stage.stores[0], tensor)) * bytes_of(tensor.type.dtype)
                         : 0;
-    const double affordable = std::max(0.6 * static_cast<double>(target_.cache_bytes),
+    const double affordable = std::max(kShareOfCache * static_cast<double>(cache_bytes_),
                                        reread_bytes(kernel) + kGrowth * static_cast<double>(saved));
-    if (std::ranges::any_of(fused.stages, has_untiled_reuse) && reread_bytes(fused) > affordable)
+    return std::ranges::any_of(fused.stages, has_untiled_reuse) && reread_bytes(fused) > affordable;
+  }
+
+  /// Replaces `kernel` with `fused` if that keeps the machine busy and its data in cache.
+  bool adopt(Kernel& kernel, const Kernel& alone, Kernel fused) const {
+    rules_->set_trial_tiles(fused);
+    const bool keeps_axes = fused.grid.size() == kernel.grid.size() && fused.grid.size() == alone.grid.size();
+    if (fused.grid.empty() && !keeps_axes && rules_->needs_grid())
+      return refuse(alone, "it cannot be cut into the tiles of the kernel that reads it");
+
+    const double enough = std::min({rules_->wanted_items(fused), work_of(fused) / kWorkOfAnItem,
+                                    static_cast<double>(std::max(kernel.items(), alone.items()))});
+    if (static_cast<double>(fused.items()) < enough)
+      return refuse(alone, "one kernel for it and its reader would have too few tiles to share out");
+    if (rules_->is_serialised(fused))
+      return refuse(alone, "its reader's tiles would take its long sums one after another");
+    if (local_bytes(fused, tensors_) > rules_->most_local_bytes())
+      return refuse(alone, "its reader's tiles need more of it than scratch memory holds");
+    if (rereads_too_much(kernel, fused))
       return refuse(alone, "within its reader's kernel, each tile would reread a large operand");
     kernel = std::move(fused);
     return true;
   }
 
   Tensors& tensors_;
-  const Target& target_;
+  std::unique_ptr<FusionRules> rules_;
+  int64_t cache_bytes_;
   std::vector<Readers> readers_;
   std::vector<Step> reversed_;
 };
