@@ -1,9 +1,9 @@
 #include "core/graph/gradient.hpp"
 
 #include <algorithm>
-#include <numbers>
 
 #include "core/graph/formula.hpp"
+#include "core/graph/math_functions.hpp"
 #include "core/graph/view_adjoint.hpp"
 #include "core/support/error.hpp"
 #include "core/support/overloaded.hpp"
@@ -18,56 +18,27 @@ bool passes_gradient(const Node& node, int which) {
   return !node.is(Bitcast) && !node.is(Floor) && !node.is(Ceil) && !node.is(Trunc) && !node.is(Round);
 }
 
-/// `g` times the slope of y = op(x).
-Tensor unary_cotangent(ScalarOp op, Tensor x, Tensor y, Tensor g) {
+/// `g` times the slope of y = op(a, b), by `a` if `first` and else by `b`. With one operand, `b` is `a`.
+Tensor scalar_cotangent(ScalarOp op, Tensor a, Tensor b, Tensor y, Tensor g, bool first) {
   using enum ScalarOp;
-  using namespace std::numbers;
+  if (op >= kFirstMathOp) return math_function(op).cotangent(a, b, y, g, first);
   switch (op) {
     case Neg: return -g;
-    case Abs: return where(x > 0, g, where(x < 0, -g, 0));
+    case Abs: return where(a > 0, g, where(a < 0, -g, 0));
     case Sqrt: return g / (y + y);
     case Rsqrt: return g * (-0.5 * y * y * y);
-    case Exp: return g * y;
-    case Exp2: return g * y * ln2;
-    case Expm1: return g * exponential(x);
-    case Log: return g / x;
-    case Log2: return g / x * log2e;
-    case Log10: return g / x * log10e;
-    case Log1p: return g / (x + 1);
-    case Sin: return g * compute(Cos, {x});
-    case Cos: return -g * compute(Sin, {x});
-    case Tan: return g * (1 + y * y);
-    case Asin: return g * inverse_root((1 - x) * (1 + x));
-    case Acos: return -g * inverse_root((1 - x) * (1 + x));
-    case Atan: return g / (1 + x * x);
-    case Sinh: return g * compute(Cosh, {x});
-    case Cosh: return g * compute(Sinh, {x});
-    case Tanh: return g * (1 - y * y);
-    case Asinh: return g * inverse_root(1 + x * x);
-    case Acosh: return g * inverse_root(x - 1) * inverse_root(x + 1);
-    case Atanh: return g / ((1 - x) * (1 + x));
-    case Erf: return g * (2 * inv_sqrtpi * exponential(-(x * x)));
-    default: bug("a unary operation with no gradient");
-  }
-}
-
-/// `g` times the slope of y = op(a, b), by `a` if `first` and else by `b`.
-Tensor binary_cotangent(ScalarOp op, Tensor a, Tensor b, Tensor y, Tensor g, bool first) {
-  using enum ScalarOp;
-  switch (op) {
     case Add: return g;
     case Sub: return first ? g : -g;
     case Mul: return g * (first ? b : a);
     case Div: return first ? g / b : -g * (y / b);
     case Fmod: return first ? g : -g * compute(Round, {(a - y) / b});
-    case Atan2: return g * (first ? b : -a) / (a * a + b * b);
     case Max:
     case Min: return where(equal(a, b), g * 0.5, where(first == (op == Max) ? a < b : b < a, 0, g));
     case Pow:
       // At a = 0 the formulas would multiply zero by infinity, where the slope is zero.
       if (first) return g * (b * compute(Pow, {where(equal(b, 0) & equal(a, 0), 1, a), b - 1}));
       return g * (y * logarithm(where(equal(a, 0) & (b >= 0), 1, a)));
-    default: bug("a binary operation with no gradient");
+    default: bug("an operation with no gradient");
   }
 }
 
@@ -75,10 +46,11 @@ Tensor map_cotangent(ScalarOp op, Tensor y, Tensor g, int which) {
   const Tensor x = y.operand(0);
   if (op == ScalarOp::Cast) return cast(g, x.dtype());
   if (op == ScalarOp::Select) return which == 1 ? where(x, g, 0) : where(x, 0, g);
-  const Tensor result =
-      info(op).arity == 1 ? unary_cotangent(op, widened(x), widened(y), widened(g))
-                          : binary_cotangent(op, widened(x), widened(y.operand(1)), widened(y), widened(g), which == 0);
-  return cast(result, y.dtype());
+  const Tensor wide_g = widened(g);
+  const Tensor wide_y = widened(y);
+  const Tensor b = widened(y.operand(info(op).arity - 1));
+  const Tensor a = info(op).arity == 1 ? b : widened(x);
+  return cast(scalar_cotangent(op, a, b, wide_y, wide_g, which == 0), y.dtype());
 }
 
 /// For each element, the product of those before it.

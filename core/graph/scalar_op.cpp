@@ -3,6 +3,8 @@
 #include <array>
 #include <cmath>
 
+#include "core/graph/math_functions.hpp"
+
 namespace tjit {
 namespace {
 
@@ -46,26 +48,6 @@ constexpr auto kOps = std::to_array<ScalarOpInfo>({
     {Round,    "rint",      1, Float,   Exact,       1,  TJIT_FLOATS(std::nearbyint(a)), nullptr},
     {Sqrt,     "sqrt",      1, Float,   Exact,       10, TJIT_FLOATS(std::sqrt(a)), nullptr},
     {Rsqrt,    "rsqrt",     1, Float,   Approximate, 10, TJIT_FLOATS(1 / std::sqrt(a)), nullptr},
-    {Exp,      "exp",       1, Float,   Approximate, 14, TJIT_FLOATS(std::exp(a)), nullptr},
-    {Exp2,     "exp2",      1, Float,   Approximate, 30, TJIT_FLOATS(std::exp2(a)), nullptr},
-    {Expm1,    "expm1",     1, Float,   Approximate, 40, TJIT_FLOATS(std::expm1(a)), nullptr},
-    {Log,      "log",       1, Float,   Approximate, 22, TJIT_FLOATS(std::log(a)), nullptr},
-    {Log2,     "log2",      1, Float,   Approximate, 40, TJIT_FLOATS(std::log2(a)), nullptr},
-    {Log10,    "log10",     1, Float,   Approximate, 40, TJIT_FLOATS(std::log10(a)), nullptr},
-    {Log1p,    "log1p",     1, Float,   Approximate, 40, TJIT_FLOATS(std::log1p(a)), nullptr},
-    {Sin,      "sin",       1, Float,   Approximate, 40, TJIT_FLOATS(std::sin(a)), nullptr},
-    {Cos,      "cos",       1, Float,   Approximate, 40, TJIT_FLOATS(std::cos(a)), nullptr},
-    {Tan,      "tan",       1, Float,   Approximate, 50, TJIT_FLOATS(std::tan(a)), nullptr},
-    {Asin,     "asin",      1, Float,   Approximate, 50, TJIT_FLOATS(std::asin(a)), nullptr},
-    {Acos,     "acos",      1, Float,   Approximate, 50, TJIT_FLOATS(std::acos(a)), nullptr},
-    {Atan,     "atan",      1, Float,   Approximate, 50, TJIT_FLOATS(std::atan(a)), nullptr},
-    {Sinh,     "sinh",      1, Float,   Approximate, 50, TJIT_FLOATS(std::sinh(a)), nullptr},
-    {Cosh,     "cosh",      1, Float,   Approximate, 50, TJIT_FLOATS(std::cosh(a)), nullptr},
-    {Tanh,     "tanh",      1, Float,   Approximate, 30, TJIT_FLOATS(std::tanh(a)), nullptr},
-    {Asinh,    "asinh",     1, Float,   Approximate, 60, TJIT_FLOATS(std::asinh(a)), nullptr},
-    {Acosh,    "acosh",     1, Float,   Approximate, 60, TJIT_FLOATS(std::acosh(a)), nullptr},
-    {Atanh,    "atanh",     1, Float,   Approximate, 60, TJIT_FLOATS(std::atanh(a)), nullptr},
-    {Erf,      "erf",       1, Float,   Approximate, 26, TJIT_FLOATS(std::erf(a)), nullptr},
     {Add,      "add",       2, Number,  Exact,       1,  TJIT_FLOATS(a + b), TJIT_INTEGERS(a.bits + b.bits)},
     {Sub,      "sub",       2, Number,  Exact,       1,  TJIT_FLOATS(a - b), TJIT_INTEGERS(a.bits - b.bits)},
     {Mul,      "mul",       2, Number,  Exact,       1,  TJIT_FLOATS(a * b), TJIT_INTEGERS(a.bits * b.bits)},
@@ -74,7 +56,6 @@ constexpr auto kOps = std::to_array<ScalarOpInfo>({
     {FloorMod, "floor_mod", 2, Integer, Exact,       40, nullptr, TJIT_INTEGERS(b.bits == 0 ? 0 : a.bits - floor_quotient(a, b) * b.bits)},
     {Fmod,     "fmod",      2, Float,   Exact,       99, TJIT_FLOATS(std::fmod(a, b)), nullptr},
     {Pow,      "pow",       2, Float,   Approximate, 80, TJIT_FLOATS(std::pow(a, b)), nullptr},
-    {Atan2,    "atan2",     2, Float,   Approximate, 60, TJIT_FLOATS(std::atan2(a, b)), nullptr},
     {Max,      "max",       2, Number,  Exact,       2,  TJIT_FLOATS(a > b || std::isnan(a) ? a : b), TJIT_INTEGERS(is_less(b, a) ? a.bits : b.bits)},
     {Min,      "min",       2, Number,  Exact,       2,  TJIT_FLOATS(a < b || std::isnan(a) ? a : b), TJIT_INTEGERS(is_less(a, b) ? a.bits : b.bits)},
     {And,      "and",       2, Bits,    Exact,       1,  nullptr, TJIT_INTEGERS(a.bits & b.bits)},
@@ -99,7 +80,7 @@ constexpr bool is_in_enum_order() {
   for (size_t row = 0; row < kOps.size(); ++row) {
     if (static_cast<size_t>(kOps[row].op) != row) return false;
   }
-  return kOps.back().op == PairDot;
+  return kOps.size() == static_cast<size_t>(kFirstMathOp);
 }
 static_assert(is_in_enum_order());
 
@@ -117,7 +98,7 @@ double pair_dot(uint64_t a, uint64_t b) {
 
 }  // namespace
 
-const ScalarOpInfo& info(ScalarOp op) { return kOps[static_cast<size_t>(op)]; }
+const ScalarOpInfo& info(ScalarOp op) { return op < kFirstMathOp ? kOps[static_cast<size_t>(op)] : math_info(op); }
 
 Scalar evaluate(ScalarOp op, DType result, std::span<const Scalar> operands) {
   const Scalar a = operands.front();

@@ -12,12 +12,16 @@ namespace tjit {
 enum class ScalarOp : uint8_t {
   // clang-format off
   Cast, Bitcast, Neg, Abs, Not, Floor, Ceil, Trunc, Round, Sqrt, Rsqrt,
-  Exp, Exp2, Expm1, Log, Log2, Log10, Log1p, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, Erf,
-  Add, Sub, Mul, Div, FloorDiv, FloorMod, Fmod, Pow, Atan2, Max, Min, And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le,
+  Add, Sub, Mul, Div, FloorDiv, FloorMod, Fmod, Pow, Max, Min, And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le,
   Select, Fma,
   PairDot,  ///< The f32 dot product of two pairs of bf16, each in a u32. Only the scheduler makes it.
+
+  // From here on, each is a row of `math_functions()`. Only the rows that other code looks for need a name.
+  Exp, Expm1, Log, Log1p, Sin, Cos, Tan, Tanh, Erf,
   // clang-format on
 };
+
+constexpr ScalarOp kFirstMathOp = ScalarOp::Exp;
 
 /// The dtypes that an operation takes.
 enum class Domain : uint8_t { Any, Number, Float, Integer, Bits };

@@ -14,6 +14,7 @@ namespace {
 constexpr auto kFamilies = std::to_array<Family>({
     {"Operators", operator_functions},
     {"Elementwise", elementwise_functions},
+    {"Transcendental", transcendental_functions},
     {"Reductions", reduction_functions},
     {"Order", order_functions},
     {"Shape", shape_functions},
@@ -76,10 +77,10 @@ Value call_builtin(Context& context, std::string_view name, std::vector<Value> a
 }
 
 Call::Call(Context& context, const Builtin& builtin, const Arguments& arguments)
-    : context_(context), name_(builtin.name()) {
+    : context_(context), builtin_(builtin) {
   Arguments named = arguments;
   std::vector<std::string_view> defaults;
-  std::string_view text = builtin.signature.substr(name_.size() + 1);
+  std::string_view text = builtin.signature.substr(name().size() + 1);
   for (text.remove_suffix(1); !text.empty();) {
     std::string_view parameter = take_word(text, ',');
     if (parameter.starts_with("**")) {
@@ -93,7 +94,7 @@ Call::Call(Context& context, const Builtin& builtin, const Arguments& arguments)
       defaults.push_back(parameter);
     }
   }
-  for (std::optional<Value>& argument : bind_arguments(name_, formals_, named)) {
+  for (std::optional<Value>& argument : bind_arguments(name(), formals_, named)) {
     values_.push_back(argument ? std::move(*argument) : parse_default(defaults[values_.size()]));
   }
 }
@@ -192,7 +193,7 @@ std::string Call::choice(std::string_view parameter, const std::vector<std::stri
   reject(parameter, "one of " + listing(quoted));
 }
 
-std::string Call::describe(std::string_view parameter) const { return fmt::format("'{}' of {}", parameter, name_); }
+std::string Call::describe(std::string_view parameter) const { return fmt::format("'{}' of {}", parameter, name()); }
 
 void Call::reject(std::string_view parameter, std::string_view expected) const {
   fail("{} must be {}, but is {}", describe(parameter), expected, to_string((*this)[parameter]));

@@ -37,6 +37,7 @@ std::span<const Family> families();
 const Builtin* find_builtin(std::string_view name);
 Builtins operator_functions();
 Builtins elementwise_functions();
+Builtins transcendental_functions();
 Builtins reduction_functions();
 Builtins order_functions();
 Builtins shape_functions();
@@ -60,7 +61,8 @@ class Call {
 
   Context& context() const { return context_; }
   Graph& graph() const { return context_.graph(); }
-  std::string_view name() const { return name_; }
+  std::string_view name() const { return builtin_.name(); }
+  std::string_view signature() const { return builtin_.signature; }
   /// One for each parameter but the starred.
   const std::vector<Value>& values() const { return values_; }
   /// What the starred parameters took.
@@ -98,7 +100,7 @@ class Call {
 
  private:
   Context& context_;
-  std::string_view name_;
+  const Builtin& builtin_;
   std::vector<Formal> formals_;
   std::vector<Value> values_;
   Arguments rest_;

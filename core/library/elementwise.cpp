@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/graph/math_functions.hpp"
 #include "core/library/arithmetic.hpp"
 #include "core/library/builtin.hpp"
 
@@ -22,8 +23,12 @@ Tensor primitive(Operands x) {
   return compute(kOp, {x.begin(), x.end()});
 }
 
-template <ScalarOp kOp>
-constexpr auto math = formula<Working::Float, primitive<kOp>>;
+Value apply_math_function(Call& call) {
+  const ScalarOp op = op_of(*std::ranges::find(math_functions(), call.signature(), &MathFunction::signature));
+  return elementwise(call.context(), call.values(), Working::Float, [&](Operands x) {
+    return compute(op, {x.begin(), x.end()});
+  });
+}
 
 template <ScalarOp kOp>
 Tensor rounded(Operands x) {
@@ -198,33 +203,12 @@ constexpr auto kRows = std::to_array<Builtin>({
     {"sign(x)", "-1, 0 or 1; NaN for NaN", formula<Number, sign>},
     {"square(x)", "`x * x`", square},
     {"reciprocal(x)", "`1 / x`", formula<Float, reciprocal>},
-    {"sqrt(x)", "Square root", math<Sqrt>},
-    {"rsqrt(x)", "`1 / sqrt(x)`", math<Rsqrt>},
-    {"exp(x)", "Power of e", math<Exp>},
-    {"exp2(x)", "Power of 2", math<Exp2>},
-    {"expm1(x)", "`exp(x) - 1`, accurate near 0", math<Expm1>},
-    {"log(x)", "Natural logarithm", math<Log>},
-    {"log2(x)", "Logarithm to base 2", math<Log2>},
-    {"log10(x)", "Logarithm to base 10", math<Log10>},
-    {"log1p(x)", "`log(1 + x)`, accurate near 0", math<Log1p>},
+    {"sqrt(x)", "Square root", formula<Float, primitive<Sqrt>>},
+    {"rsqrt(x)", "`1 / sqrt(x)`", formula<Float, primitive<Rsqrt>>},
     {"logaddexp(x1, x2)", "`log(exp(x1) + exp(x2))`, without overflow", formula<WideFloat, log_add_exp>},
-    {"sin(x)", "Sine", math<Sin>},
-    {"cos(x)", "Cosine", math<Cos>},
-    {"tan(x)", "Tangent", math<Tan>},
-    {"arcsin(x)", "Inverse sine", math<Asin>, "asin"},
-    {"arccos(x)", "Inverse cosine", math<Acos>, "acos"},
-    {"arctan(x)", "Inverse tangent", math<Atan>, "atan"},
-    {"arctan2(x1, x2)", "The angle of the point (`x2`, `x1`)", math<Atan2>, "atan2"},
     {"hypot(x1, x2)", "`sqrt(x1 ** 2 + x2 ** 2)`, without overflow", formula<WideFloat, hypotenuse>},
     {"degrees(x)", "Radians to degrees", formula<WideFloat, degrees>, "rad2deg"},
     {"radians(x)", "Degrees to radians", formula<WideFloat, radians>, "deg2rad"},
-    {"sinh(x)", "Hyperbolic sine", math<Sinh>},
-    {"cosh(x)", "Hyperbolic cosine", math<Cosh>},
-    {"tanh(x)", "Hyperbolic tangent", math<Tanh>},
-    {"arcsinh(x)", "Inverse hyperbolic sine", math<Asinh>, "asinh"},
-    {"arccosh(x)", "Inverse hyperbolic cosine", math<Acosh>, "acosh"},
-    {"arctanh(x)", "Inverse hyperbolic tangent", math<Atanh>, "atanh"},
-    {"erf(x)", "The error function", math<Erf>},
     {"floor(x)", "Rounds down", formula<Promoted, rounded<Floor>>},
     {"ceil(x)", "Rounds up", formula<Promoted, rounded<Ceil>>},
     {"trunc(x)", "Rounds towards zero", formula<Promoted, rounded<Trunc>>, "fix"},
@@ -257,5 +241,17 @@ constexpr auto kRows = std::to_array<Builtin>({
 }  // namespace
 
 Builtins elementwise_functions() { return kRows; }
+
+Builtins transcendental_functions() {
+  static const std::vector<Builtin> rows = [] {
+    std::vector<Builtin> all;
+    for (const MathFunction& function : math_functions()) {
+      Builtin& row = all.emplace_back(Builtin{function.signature, function.summary, apply_math_function});
+      if (function.c_name != row.name()) row.aliases = function.c_name;
+    }
+    return all;
+  }();
+  return rows;
+}
 
 }  // namespace tjit::library
