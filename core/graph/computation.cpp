@@ -49,6 +49,10 @@ bool is_free_cast(const Graph& graph, const Node& node) {
   return node.is(ScalarOp::Cast) && carrier_of(graph.dtype(node.operands[0])) == node.type.dtype;
 }
 
+int cost_of_map(const Graph& graph, const Node& node) {
+  return is_free_cast(graph, node) ? 0 : info(node.as<op::Map>()->op).cost;
+}
+
 Indices Labelled::pick(size_t operand, const Indices& values) const {
   Indices indices;
   for (const int label : labels[operand]) indices.push_back(values[label]);

@@ -29,6 +29,8 @@ std::vector<int> count_uses(const Computation& computation);
 bool is_constant(const Node& node, double value);
 /// A cast after which the value sits in its register unchanged.
 bool is_free_cast(const Graph& graph, const Node& node);
+/// Of one element of a Map, in vector instructions.
+int cost_of_map(const Graph& graph, const Node& node);
 
 /// A Reduce or a Contract in one form: the reduction, over the labels from the result's rank on, of the product of
 /// its operands.
@@ -37,6 +39,8 @@ struct Labelled {
   Shape extents;                         ///< Of each label.
   std::vector<std::vector<int>> labels;  ///< Of each operand's axes.
 
+  /// The extents of the labels that are reduced over.
+  Shape summed(int rank) const { return {extents.begin() + rank, extents.end()}; }
   /// An operand's indices, given the value of each label.
   Indices pick(size_t operand, const Indices& values) const;
 };

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/support/error.hpp"
+#include "core/support/find_position.hpp"
 
 namespace tjit {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 Axes numbered(const Axes& labels, Axes& known) {
   Axes numbers;
   for (const int label : labels) {
-    numbers.push_back(static_cast<int>(std::ranges::find(known, label) - known.begin()));
+    numbers.push_back(find_position(known, label));
     if (numbers.back() == std::ssize(known)) known.push_back(label);
   }
   return numbers;
@@ -43,6 +44,10 @@ Tensor filled(Graph& graph, const TensorType& type, double value) {
 }
 
 Tensor filled_like(Tensor like, double value) { return filled(like.graph(), like.type(), value); }
+
+Tensor filled_with_integer(Graph& graph, const TensorType& type, int64_t value) {
+  return {graph, graph.constant(Scalar::from_int(type.dtype, value), type.shape)};
+}
 
 Tensor tabulated(Graph& graph, const Shape& shape, const Index& value) {
   const DType dtype = value.range().within(INT32_MIN, INT32_MAX) ? DType::I32 : DType::I64;
@@ -163,7 +168,7 @@ Tensor unreduced(Tensor x, const Shape& shape, const Axes& axes) {
 Tensor reduced(Reduction reduction, Tensor x, const Axes& axes) {
   if (axes.empty()) return x;
   const Tensor result = x.sibling(x.graph().reduce(reduction, widened(x).id(), axes));
-  return reduction == Reduction::ArgMax || reduction == Reduction::ArgMin ? result : cast(result, x.dtype());
+  return is_positional(reduction) ? result : cast(result, x.dtype());
 }
 
 Tensor scanned(Reduction reduction, Tensor x, int axis) {

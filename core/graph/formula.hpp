@@ -33,6 +33,8 @@ std::vector<NodeId> ids_of(const std::vector<Tensor>& tensors);
 
 Tensor filled(Graph& graph, const TensorType& type, double value);
 Tensor filled_like(Tensor like, double value);
+/// Exact, where a double would not be.
+Tensor filled_with_integer(Graph& graph, const TensorType& type, int64_t value);
 /// An index expression at each position: as i32 if that holds it, else as i64.
 Tensor tabulated(Graph& graph, const Shape& shape, const Index& value);
 Tensor region_mask(Graph& graph, const Shape& shape, const Region& region);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "core/support/error.hpp"
 #include "core/support/joined.hpp"
@@ -10,6 +11,24 @@
 
 namespace tjit {
 namespace {
+
+struct ReductionInfo {
+  std::string_view name;
+  ScalarOp combiner;
+};
+
+/// In the order of Reduction.
+constexpr auto kReductions = std::to_array<ReductionInfo>({
+    {"sum", ScalarOp::Add},
+    {"prod", ScalarOp::Mul},
+    {"max", ScalarOp::Max},
+    {"min", ScalarOp::Min},
+    {"argmax", ScalarOp::Max},
+    {"argmin", ScalarOp::Min},
+    {"blend", ScalarOp::Add},
+    {"blend_unless_empty", ScalarOp::Add},
+    {"blend_unless_nan", ScalarOp::Add},
+});
 
 bool is_in_domain(Domain domain, DType dtype) {
   switch (domain) {
@@ -190,9 +209,14 @@ std::vector<bool> reachable(const Graph& graph, std::span<const NodeId> roots) {
   return reached;
 }
 
-bool is_reshape(const Graph& graph, const Node& node) {
+const op::View* as_plain_view(const Node& node) {
   const auto* view = node.as<op::View>();
-  if (view == nullptr || node.operands.size() > 1 || !view->region.is_everywhere()) return false;
+  return view != nullptr && node.operands.size() == 1 && view->region.is_everywhere() ? view : nullptr;
+}
+
+bool is_reshape(const Graph& graph, const Node& node) {
+  const op::View* view = as_plain_view(node);
+  if (view == nullptr) return false;
   const TensorType& source = graph.type(node.operands[0]);
   const Index position = flatten(axis_variables(node.type.shape), node.type.shape);
   return source.size() == node.type.size() && view->indices == unflatten(position, source.shape);
@@ -219,15 +243,9 @@ Scalar identity_of(Reduction reduction, DType dtype) {
   }
 }
 
-ScalarOp combiner_of(Reduction reduction) {
-  using enum ScalarOp;
-  return std::array{Add, Mul, Max, Min, Max, Min, Add, Add, Add}[static_cast<size_t>(reduction)];
-}
+ScalarOp combiner_of(Reduction reduction) { return kReductions[static_cast<size_t>(reduction)].combiner; }
 
-std::string_view name_of(Reduction reduction) {
-  return std::array{"sum", "prod", "max", "min", "argmax", "argmin", "blend", "blend_unless_empty", "blend_unless_nan"}
-      [static_cast<size_t>(reduction)];
-}
+std::string_view name_of(Reduction reduction) { return kReductions[static_cast<size_t>(reduction)].name; }
 
 std::string to_string(const Op& op) {
   return std::visit(
@@ -245,10 +263,8 @@ std::string to_string(const Op& op) {
             return fmt::format("reduce {} [{}]", name_of(p.reduction), fmt::join(p.axes, ", "));
           },
           [](const op::Contract& p) {
-            return fmt::format("{} [{}] [{}]",
-                               is_blend(p.reduction) ? name_of(p.reduction)
-                               : p.is_for_library    ? "matmul"
-                                                     : "contract",
+            const std::string_view product = p.is_for_library ? "matmul" : "contract";
+            return fmt::format("{} [{}] [{}]", is_blend(p.reduction) ? name_of(p.reduction) : product,
                                fmt::join(p.left, ", "), fmt::join(p.right, ", "));
           },
           [](const op::Scan& p) {

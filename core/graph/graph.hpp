@@ -70,6 +70,8 @@ inline std::span<const NodeId> value_operands(const Node& node) {
 }
 /// For each node, whether any of `roots` depends on it.
 std::vector<bool> reachable(const Graph& graph, std::span<const NodeId> roots);
+/// The view that a node is, if that is no gather and has no padding. Otherwise null.
+const op::View* as_plain_view(const Node& node);
 /// Whether a node is a view that keeps every element in its row-major place.
 bool is_reshape(const Graph& graph, const Node& node);
 /// The extent of each of a contraction's labels.

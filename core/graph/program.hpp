@@ -44,6 +44,9 @@ struct Routine {
   std::vector<Update> updates;
   std::optional<NodeId> until;
   int64_t steps = 1;
+
+  /// The nodes that a step gives: its outputs, then its updates, and then its `until`.
+  std::vector<NodeId> roots() const;
 };
 
 /// A graph file with every shape known: all that the compiler and the interpreter need.

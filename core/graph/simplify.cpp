@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <unordered_map>
 
 #include "core/graph/value_range.hpp"
@@ -12,10 +11,12 @@ namespace tjit {
 namespace {
 
 using enum ScalarOp;
+/// The node that takes the place of another, if a rule applies.
 using Simpler = std::optional<NodeId>;
 
 /// Index arithmetic folds only below this, so that no later product with a stride overflows unnoticed.
 constexpr int64_t kLargestFoldedIndex = int64_t{1} << 31;
+/// An index with more atoms costs more to evaluate than folding it saves.
 constexpr int64_t kMostAtoms = 24;
 
 uint64_t hash_of(const Node& node) {
@@ -38,6 +39,7 @@ bool is_modest(const Index& index) {
   return index.range().within(-kLargestFoldedIndex, kLargestFoldedIndex) && index.complexity() <= kMostAtoms;
 }
 
+/// Whether a view reads each element of a padded source several times, as overlapping windows do.
 bool is_spread_padding(const Node& source, const Node& view) {
   return !source.as<op::View>()->region.is_everywhere() &&
          view.type.size() / kReadsToStorePadding >= source.type.size();
@@ -61,6 +63,7 @@ class Simplifier {
  private:
   const Node& at(NodeId id) const { return (*graph_)[id]; }
 
+  /// Adds the simplest form of a node, unless the graph has it already.
   NodeId make(Node node) {
     const std::optional<Range> range = value_range(*graph_, node, ranges_);
     if (node.type.size() == 0) {
@@ -145,7 +148,7 @@ class Simplifier {
   /// Of no terms, or of one.
   Simpler trivial_reduction(const Node& node) {
     const Labelled form = labelled(*graph_, node);
-    const Shape summed(form.extents.begin() + node.type.rank(), form.extents.end());
+    const Shape summed = form.summed(node.type.rank());
     if (std::ranges::any_of(summed, [](int64_t extent) { return extent == 0; })) {
       return constant(identity_of(form.reduction, node.type.dtype), node.type.shape);
     }
@@ -195,18 +198,28 @@ class Simplifier {
     }
     const Node& source = at(node.operands[0]);
     if (op.region.is_empty() || source.type.size() == 0) return zeros(node.type);
-    if (const auto* inner = source.as<op::View>();
-        inner != nullptr && source.operands.size() == 1 && !is_spread_padding(source, node)) {
-      op::View composed{substitute(inner->indices, op.indices), inner->region.substitute(op.indices)};
-      composed.region.intersect(op.region);
-      if (is_simple(composed.indices) && is_simple(composed.region.bounds())) {
-        node.operands[0] = source.operands[0];
-        return make({std::move(composed), node.type, node.operands});
-      }
-    }
+    if (const Simpler direct = view_of_view(op, node)) return direct;
     if (node.operands.size() > 1) return std::nullopt;
     if (source.type.shape == shape && op.indices == axis_variables(shape))
       return where_inside(op.region, node.operands[0]);
+    return view_of_generated(op, node);
+  }
+
+  Simpler view_of_view(const op::View& outer, Node& node) {
+    const Node& source = at(node.operands[0]);
+    const auto* inner = source.as<op::View>();
+    if (inner == nullptr || source.operands.size() > 1 || is_spread_padding(source, node)) return std::nullopt;
+    op::View composed{substitute(inner->indices, outer.indices), inner->region.substitute(outer.indices)};
+    composed.region.intersect(outer.region);
+    if (!is_simple(composed.indices) || !is_simple(composed.region.bounds())) return std::nullopt;
+    node.operands[0] = source.operands[0];
+    return make({std::move(composed), node.type, node.operands});
+  }
+
+  /// A view of a Constant, a Mask or an Iota is one of those itself.
+  Simpler view_of_generated(const op::View& op, const Node& node) {
+    const Node& source = at(node.operands[0]);
+    const Shape& shape = node.type.shape;
     if (const auto* fixed = source.as<op::Constant>()) return where_inside(op.region, constant(fixed->value, shape));
     if (const auto* inner = source.as<op::Mask>()) {
       Region region = inner->region.substitute(op.indices);
@@ -281,7 +294,8 @@ class Simplifier {
     if (!index || !index->range().within(INT32_MIN, INT32_MAX)) return std::nullopt;
     if (to == DType::I32 || to == DType::I64) return make({op::Iota{*index}, node.type, {}});
     if (from == DType::I32 || bytes_of(to) == 8) return std::nullopt;
-    return map(Cast, node.type, {make({op::Iota{*index}, {DType::I32, node.type.shape}, {}})});  // twice the lanes
+    // A vector holds twice as many i32 as i64.
+    return map(Cast, node.type, {make({op::Iota{*index}, {DType::I32, node.type.shape}, {}})});
   }
 
   Simpler unary(ScalarOp op, const Node& node) {
@@ -353,22 +367,6 @@ Computation simplify(const Computation& computation) {
   Simplifier simplifier;
   return rewrite(computation,
                  [&](Graph& graph, Node node, NodeId) { return simplifier.visit(graph, std::move(node)); });
-}
-
-Computation form_multiply_adds(const Computation& computation) {
-  const std::vector<int> uses = count_uses(computation);
-  return rewrite(computation, [&](Graph& graph, Node node, NodeId old) {
-    const bool is_wide_float = node.type.dtype == DType::F32 || node.type.dtype == DType::F64;
-    for (const int slot : {1, 0}) {
-      if (!is_wide_float || (!node.is(Add) && !node.is(Sub))) break;
-      const Node& product = graph[node.operands[slot]];
-      if (!product.is(Mul) || uses[computation.graph[old].operands[slot]] != 1) continue;
-      std::vector<NodeId> operands{product.operands[0], product.operands[1], node.operands[1 - slot]};
-      if (NodeId& subtracted = operands[slot == 1 ? 0 : 2]; node.is(Sub)) subtracted = graph.map(Neg, {subtracted});
-      return graph.map(Fma, operands);
-    }
-    return keep(graph, std::move(node));
-  });
 }
 
 }  // namespace tjit

@@ -11,8 +11,4 @@ constexpr int kReadsToStorePadding = 2;
 /// a bit of any result. No Derivative remains, and each Check becomes a clamp, or nothing if its range is proved.
 Computation simplify(const Computation& computation);
 
-/// Fuses each f32 or f64 product into the addition that is its only use. The C and CUDA compilers are told not to,
-/// because they would also fuse one copy of a shared product and not another.
-Computation form_multiply_adds(const Computation& computation);
-
 }  // namespace tjit

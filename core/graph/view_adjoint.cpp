@@ -107,9 +107,8 @@ struct AxisSlice {
 
 /// The slice that a node is, perhaps reshaped.
 std::optional<AxisSlice> as_slice(Tensor viewed) {
-  const auto* primitive = viewed.node().as<op::View>();
-  if (primitive == nullptr || viewed.node().operands.size() > 1 || !primitive->region.is_everywhere())
-    return std::nullopt;
+  const op::View* primitive = as_plain_view(viewed.node());
+  if (primitive == nullptr) return std::nullopt;
   const Tensor source = viewed.operand(0);
   if (viewed.size() == 0 || viewed.size() >= source.size()) return std::nullopt;
   const Index position = flatten(axis_variables(viewed.shape()), viewed.shape());

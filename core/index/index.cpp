@@ -288,6 +288,7 @@ Index max(const Index& a, const Index& b) {
   if (gap.high <= 0) return b;
   const Range x = a.range();
   const Range y = b.range();
+  // max(a, -a) is a magnitude, which the two ranges alone do not show.
   const int64_t floor = a == -b ? 0 : INT64_MIN;
   return compound(Kind::Max, a, b, {std::max({x.low, y.low, floor}), std::max(x.high, y.high)});
 }

@@ -65,7 +65,7 @@ void Region::require(const Index& bound) {
   const Range range = bound.range();
   if (range.low >= 0 || is_empty()) return;
   if (range.high < 0) {
-    bounds_ = {-1};
+    bounds_ = {-1};  // Nowhere.
     return;
   }
   // Of two bounds that differ by a constant, the lesser decides.
@@ -75,6 +75,7 @@ void Region::require(const Index& bound) {
   } else {
     bounds_.push_back(bound);
   }
+  // In one order, equal regions compare equal.
   std::ranges::sort(bounds_, {}, &Index::hash);
 }
 

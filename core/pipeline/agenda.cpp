@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/graph/index_checks.hpp"
+#include "core/support/joined.hpp"
 
 namespace tjit {
 namespace {
@@ -24,11 +25,7 @@ std::vector<NodeId> wanted_nodes(const Program& program) {
   for (const Variable& variable : program.variables) {
     if (variable.role == Variable::Role::State) nodes.push_back(variable.node);
   }
-  for (const Routine& routine : program.routines) {
-    for (const Routine::Output& output : routine.outputs) nodes.push_back(output.node);
-    for (const Routine::Update& update : routine.updates) nodes.push_back(update.node);
-    if (routine.until) nodes.push_back(*routine.until);
-  }
+  for (const Routine& routine : program.routines) nodes = joined(std::move(nodes), routine.roots());
   return nodes;
 }
 

@@ -1,5 +1,6 @@
 #include "core/pipeline/generate.hpp"
 
+#include "core/graph/multiply_adds.hpp"
 #include "core/graph/simplify.hpp"
 #include "core/pipeline/assemble.hpp"
 #include "core/pipeline/credit.hpp"

@@ -86,12 +86,8 @@ Interpreter::Interpreter(const Program& program, int replicas, NodeObserver obse
       present_(program.variables.size()) {}
 
 Interpreter::Step Interpreter::step(const Routine& routine) {
-  std::vector<NodeId> roots;
-  for (const Routine::Output& output : routine.outputs) roots.push_back(output.node);
-  for (const Routine::Update& update : routine.updates) roots.push_back(update.node);
-  if (routine.until) roots.push_back(*routine.until);
   const std::vector<Replicated> values = evaluate_replicated(
-      program_.graph, roots, replicas_, [&](int variable) { return present_value(variable); }, observe_);
+      program_.graph, routine.roots(), replicas_, [&](int variable) { return present_value(variable); }, observe_);
 
   size_t next = routine.outputs.size();
   for (const Routine::Update& update : routine.updates) present_[update.variable] = values[next++];

@@ -1,11 +1,11 @@
 #include "core/reference/slack.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <optional>
 
 #include "core/graph/computation.hpp"
+#include "core/reference/element_slack.hpp"
 #include "core/reference/primitives.hpp"
 #include "core/support/overloaded.hpp"
 
@@ -15,100 +15,8 @@ namespace {
 using Doubles = std::vector<double>;
 using Operands = std::vector<const Expectation*>;
 
-struct Precision {
-  double epsilon;
-  double smallest;
-  double largest;
-
-  explicit Precision(DType dtype)
-      : epsilon(Scalar{dtype, Scalar::from_int(dtype, 1).bits + 1}.as_double() - 1),
-        smallest(Scalar{dtype, 1}.as_double()),
-        largest(Scalar{dtype, Scalar::highest(dtype).bits - 1}.as_double()) {}
-
-  /// At least the gap between neighbouring values there.
-  double ulp(double value) const { return epsilon * std::abs(value) + 2 * smallest; }
-  /// Of a sum in any order, as a share of its terms' magnitudes: 1e-5 for f32.
-  double drift() const { return 84 * epsilon; }
-};
-
 bool is_exact(const Expectation* operand) {
   return std::ranges::all_of(operand->slack, [](double slack) { return slack <= kEitherSign; });
-}
-
-/// The slack that covers `other` as well as `value`.
-double distance(Scalar value, Scalar other) {
-  if (value == other) return 0;
-  const double a = value.as_double();
-  const double b = other.as_double();
-  if (!is_float(value.dtype)) return kUnknown;
-  if (std::isnan(a) || std::isnan(b)) return std::isnan(a) && std::isnan(b) ? 0 : kUnknown;
-  return std::max(std::abs(a - b), kEitherSign);
-}
-
-/// One element of a Map's operands.
-struct Point {
-  std::array<Scalar, 3> values;
-  std::array<double, 3> slack{};
-  size_t arity = 0;
-
-  double at(size_t operand) const { return values[operand].as_double(); }
-};
-
-/// How far the result moves as the operands go to the ends of their ranges, and to the zeros within them.
-double spread_over_corners(ScalarOp op, Scalar result, Point point, size_t operand = 0) {
-  if (operand == point.arity) return distance(result, evaluate(op, result.dtype, {point.values.data(), point.arity}));
-  const double slack = point.slack[operand];
-  if (slack == 0) return spread_over_corners(op, result, point, operand + 1);
-
-  const double middle = point.at(operand);
-  double spread = 0;
-  for (const double corner : {middle - slack, middle + slack, 0.0, -0.0}) {
-    if (corner == 0 ? std::abs(middle) > slack : slack == kEitherSign) continue;
-    point.values[operand] = Scalar::from_double(point.values[operand].dtype, corner);
-    spread = std::max(spread, spread_over_corners(op, result, point, operand + 1));
-  }
-  return spread;
-}
-
-/// What the operands' slack does to the result. The cases are the operations whose extremes are not at corners.
-double spread_of(ScalarOp op, Scalar result, const Point& point) {
-  if (op == ScalarOp::Select) {
-    if (point.slack[0] == 0) return point.slack[point.values[0].bits != 0 ? 1 : 2];
-    return distance(point.values[1], point.values[2]) + std::max(point.slack[1], point.slack[2]);
-  }
-  const double total = point.slack[0] + point.slack[1] + point.slack[2];
-  if (total == kUnknown) return kUnknown;
-  if (op == ScalarOp::Bitcast) return total > 0 || std::isnan(point.at(0)) ? kUnknown : 0;
-  if (total == 0) return 0;
-  if (std::ranges::max(point.slack) > kEitherSign) {
-    switch (op) {
-      case ScalarOp::Sin:
-      case ScalarOp::Cos: return total;
-      case ScalarOp::Tan:
-      case ScalarOp::Fmod: return kUnknown;
-      case ScalarOp::Eq:
-      case ScalarOp::Ne: return std::abs(point.at(0) - point.at(1)) > 2 * total ? 0 : kUnknown;
-      default: break;
-    }
-  }
-  return spread_over_corners(op, result, point);
-}
-
-double slack_of_element(ScalarOp op, Scalar result, const Point& point, const Precision& precision) {
-  const double spread = spread_of(op, result, point);
-  if (!is_float(result.dtype) || op == ScalarOp::Select) return spread;
-
-  const double value = result.as_double();
-  const bool may_fuse = op == ScalarOp::Mul && !is_half(result.dtype);
-  if (!std::isfinite(value)) {
-    // A product that overflows on its own need not when it is fused.
-    return may_fuse && std::isfinite(point.at(0)) && std::isfinite(point.at(1)) ? kUnknown : spread;
-  }
-  if (info(op).rounding == Rounding::Approximate) return spread + 6 * precision.ulp(std::abs(value) + spread);
-  if (spread > kEitherSign || (may_fuse && std::fma(point.at(0), point.at(1), -value) != 0)) {
-    return spread + precision.ulp(value);
-  }
-  return (op == ScalarOp::Max || op == ScalarOp::Min) && value == 0 ? kEitherSign : spread;
 }
 
 /// Works out one node's slack from its operands'.
@@ -185,6 +93,7 @@ class NodeSlack {
     return has_none ? everywhere(0) : apply(node_.op, moved, [](double, double slack) { return slack; });
   }
 
+  /// Of a primitive that only moves the elements of its first operands. The others are positions.
   Doubles of_move(size_t moved) const { return is_exact_from(moved) ? moved_slack(moved) : everywhere(kUnknown); }
 
   /// An element gathered from a position that is in doubt could be any.
@@ -250,6 +159,7 @@ class NodeSlack {
     return (freedom_.allows_tf32 ? 2 * kTf32Epsilon : 0) + (may_narrow ? Precision(freedom_.working_type).epsilon : 0);
   }
 
+  /// Of a sum whose terms come from the first `terms` operands. The others are positions.
   Doubles of_sum(size_t terms) const {
     if (!is_float(node_.type.dtype)) return all_or_nothing();
     if (!is_exact_from(terms)) return everywhere(kUnknown);
@@ -326,6 +236,7 @@ Expectation expect_node(const Graph& graph, const Node& node, const Operands& op
   return {value, NodeSlack(node, value, operands, freedom).compute()};
 }
 
+/// A Contract with an estimate is that estimate wherever it is finite.
 Expectation expect_estimated(const Graph& graph, const Node& node, const Operands& operands,
                              const ProductFreedom& freedom) {
   const Expectation& estimate = *operands[2];
