@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "core/schedule/stage_copy.hpp"
+#include "core/support/find_position.hpp"
 
 namespace tjit::tile {
 namespace {
@@ -67,8 +68,7 @@ class LayoutChooser {
  private:
   bool turn(Store& store, int axis) {
     Tensor& tensor = tensors_[store.tensor];
-    const auto dimension =
-        static_cast<int>(std::ranges::find(store.indices, axis, &Index::as_variable) - store.indices.begin());
+    const int dimension = find_position(store.indices, axis, &Index::as_variable);
     const bool is_free =
         tensor.buffer < 0 && !tensor.is_patched && !tensor.is_pinned && !read_by_calls_.contains(store.tensor);
     if (!is_free || dimension + 1 >= tensor.type.rank() || tensor.type.rank() < 3) return false;

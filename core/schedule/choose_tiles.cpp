@@ -6,6 +6,7 @@
 #include "core/schedule/access_pattern.hpp"
 #include "core/schedule/footprint.hpp"
 #include "core/schedule/gpu/size_groups.hpp"
+#include "core/support/find_position.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit::tile {
@@ -28,7 +29,7 @@ void put_last(Kernel& kernel, const std::vector<bool>& is_marked) {
   for (size_t position = 0; position < order.size(); ++position) kernel.grid[position] = old[order[position]];
   for (Stage& stage : kernel.stages) {
     for (Axis& axis : stage.axes) {
-      if (axis.grid >= 0) axis.grid = static_cast<int>(std::ranges::find(order, axis.grid) - order.begin());
+      if (axis.grid >= 0) axis.grid = find_position(order, axis.grid);
     }
   }
 }
@@ -63,7 +64,8 @@ bool has_small_weights(const Kernel& kernel, const Tensors& tensors, const Targe
     const TensorId id = access.is_store() ? product.stores[0].tensor : product.values[access.value].tensor;
     (is_panel ? weights : others) += static_cast<double>(tensors[id].type.bytes());
   }
-  return weights > 0 && weights <= others && weights <= 3 * static_cast<double>(target.cache_bytes);
+  constexpr double kMostCaches = 3;
+  return weights > 0 && weights <= others && weights <= kMostCaches * static_cast<double>(target.cache_bytes);
 }
 
 class TileSizer {
@@ -78,62 +80,78 @@ class TileSizer {
   }
 
   void size_for_simd() {
-    const int64_t cache = target_.cache_bytes;
-    for (int grid = 0; grid < std::ssize(kernel_.grid); ++grid) {
-      constexpr int64_t kTilePerHalo = 8;
-      grow(grid, cache / 2, [&] { return kernel_.grid[grid].tile < kTilePerHalo * widest_halo(grid); });
-    }
+    outgrow_halos();
     const Stage& heaviest = heaviest_stage(kernel_);
     const int lane_grid = heaviest.lane_axis < 0 ? -1 : heaviest.axes[heaviest.lane_axis].grid;
-    if (lane_grid >= 0 && lane_grid + 1 < std::ssize(kernel_.grid) && reread_bytes(kernel_) > 0)
-      size_product(heaviest, lane_grid);
-    for (int grid = static_cast<int>(kernel_.grid.size()); grid-- > 0;) {
-      grow(grid, kFirstLevelCache, [&] {
-        const double each = work_ / static_cast<double>(kernel_.items());
-        return each < (kernel_.items() > kManyItems ? kAmpleWork : kLeastWork);
-      });
-    }
-    if (kernel_.grid.empty()) return;
-    // Rows that each read one large operand, as attention's read the keys, share that among more of them.
-    const bool rereads_from_afar = reread_bytes(kernel_) > static_cast<double>(cache) * 0.6 && lane_grid < 0;
-    grow(static_cast<int>(kernel_.grid.size()) - 1, rereads_from_afar ? 4 * cache : cache / 4, [&] {
-      constexpr int64_t kRowsPerReread = 48;
-      return kernel_.items() > kManyItems && kernel_.grid.back().tile < kRowsPerReread &&
-             reread_bytes(kernel_) > kFirstLevelCache;
-    });
+    if (lane_grid >= 0 && lane_grid < last_grid() && reread_bytes(kernel_) > 0) size_product(heaviest, lane_grid);
+    repay_overhead();
+    if (!kernel_.grid.empty()) share_rereads(lane_grid < 0);
   }
 
   /// So that a panel is used a few times before the next is fetched.
   void lengthen_rows() {
     constexpr int64_t kRowsForEachPanel = 24;
     if (kernel_.grid.empty()) return;
-    grow(static_cast<int>(kernel_.grid.size()) - 1, target_.cache_bytes / 4,
+    grow(last_grid(), target_.cache_bytes / 4,
          [&] { return kernel_.grid.back().tile < kRowsForEachPanel && kernel_.items() >= kManyItems; });
   }
 
  private:
+  int last_grid() const { return static_cast<int>(kernel_.grid.size()) - 1; }
+  /// Whether what a tile rereads takes more than a share of the cache.
+  bool fills(double share) const { return reread_bytes(kernel_) > share * static_cast<double>(target_.cache_bytes); }
+
+  void outgrow_halos() {
+    constexpr int64_t kTilePerHalo = 8;
+    for (int grid = 0; grid <= last_grid(); ++grid)
+      grow(grid, target_.cache_bytes / 2, [&] { return kernel_.grid[grid].tile < kTilePerHalo * widest_halo(grid); });
+  }
+
+  void repay_overhead() {
+    for (int grid = last_grid(); grid >= 0; --grid) {
+      grow(grid, kFirstLevelCache, [&] {
+        const double each = work_ / static_cast<double>(kernel_.items());
+        return each < (kernel_.items() > kManyItems ? kAmpleWork : kLeastWork);
+      });
+    }
+  }
+
+  /// Rows that each read one large operand, as attention's read the keys, share that among more of them.
+  void share_rereads(bool has_whole_rows) {
+    constexpr double kCrowded = 0.6;
+    constexpr int64_t kRowsPerReread = 48;
+    const bool rereads_from_afar = has_whole_rows && fills(kCrowded);
+    grow(last_grid(), rereads_from_afar ? 4 * target_.cache_bytes : target_.cache_bytes / 4, [&] {
+      return kernel_.items() > kManyItems && kernel_.grid.back().tile < kRowsPerReread &&
+             reread_bytes(kernel_) > kFirstLevelCache;
+    });
+  }
+
   /// The wider a product's tile, the fewer times its broadcast operand is streamed past or packed. But once the panels
   /// outgrow the cache, the tile must be tall enough to repay fetching each.
   void size_product(const Stage& product, int columns) {
     constexpr int64_t kTall = 96;
     constexpr int64_t kWide = 256;
+    // Shares of the cache: for panels that leave room for the rest, for those that do not stay, and for a huge operand.
+    constexpr double kComfortable = 1.0 / 6;
+    constexpr double kOverflowing = 0.8;
+    constexpr double kHuge = 16;
     const int64_t cache = target_.cache_bytes;
-    const int rows = static_cast<int>(kernel_.grid.size()) - 1;
-    const auto fills = [&](double share) { return reread_bytes(kernel_) > share * static_cast<double>(cache); };
+    const int rows = last_grid();
     // With all of small weights in one tile, a thread has the same rows as in the kernels around, still in its cache.
     constexpr int64_t kFewestRowTiles = 24;
     const auto column_tiles = [&] { return kernel_.grid[columns].tiles(); };
     const std::vector<AccessPattern> accesses = access_patterns(product, tensors_, product.lanes);
     const bool has_weights = std::ranges::any_of(
         accesses, [&](const AccessPattern& access) { return access.is_fixed && panel_reuse(product, access) > 1; });
-    const bool fits_whole = has_weights && !fills(1.0 / 6 / static_cast<double>(column_tiles())) &&
+    const bool fits_whole = has_weights && !fills(kComfortable / static_cast<double>(column_tiles())) &&
                             kernel_.items() >= kFewestRowTiles * column_tiles();
-    grow(columns, cache / 4, [&] { return fits_whole || (kernel_.items() >= 4 * kManyItems && !fills(1.0 / 6)); });
+    grow(columns, cache / 4, [&] { return fits_whole || (kernel_.items() >= 4 * kManyItems && !fills(kComfortable)); });
     const bool streams_slowly = std::ranges::any_of(accesses, [&](const AccessPattern& access) {
-      const bool is_huge = product.points(access.varies) * bytes_of(access.dtype) >= 16 * static_cast<double>(cache);
+      const bool is_huge = product.points(access.varies) * bytes_of(access.dtype) >= kHuge * static_cast<double>(cache);
       return !holds(access.varies, product.lane_axis) && (is_huge || is_awkward_broadcast(product, access));
     });
-    if (!streams_slowly && !fills(0.8)) return;
+    if (!streams_slowly && !fills(kOverflowing)) return;
     const auto grow_to = [&](int grid, int64_t size) {
       grow(grid, 4 * cache, [&] { return kernel_.grid[grid].tile < size && kernel_.items() >= kManyItems; });
     };
@@ -177,6 +195,7 @@ void tile_for_simd(Kernel& kernel, const Tensors& tensors, const ScheduleOptions
   put_last(kernel, picks_panel);
 }
 
+/// Settles which part of a local tensor one tile holds.
 void frame_local(const Kernel& kernel, const Stage& stage, const Store& store, Tensor& tensor, const Target& target) {
   tensor.local_shape = tile_shape(kernel, stage, store, tensor);
   tensor.local_origin = Indices(store.indices.size());

@@ -44,7 +44,7 @@ NodeId expand(Graph& graph, Node node, int64_t parts) {
   }
   if (!is_labelled(node)) return keep(graph, std::move(node));
   const Labelled form = labelled(graph, node);
-  const Shape summed(form.extents.begin() + node.type.rank(), form.extents.end());
+  const Shape summed = form.summed(node.type.rank());
   if (element_count(summed) > kTinyExtent || is_positional(form.reduction)) return keep(graph, std::move(node));
   NodeId total = 0;
   for (int64_t point = 0; point < element_count(summed); ++point) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/schedule/footprint.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit::tile {
@@ -23,7 +24,9 @@ std::vector<Array> collect_arrays(const Kernel& kernel, const Tensors& tensors) 
     for_each_access(stage, [&](TensorId tensor, const Indices& indices, bool is_store) {
       const int64_t start = tensors[tensor].is_local ? 0 : address(tensors[tensor], indices).constant();
       // Offsets keep whole vectors aligned.
-      const int64_t alignment = std::max(4, 16 / bytes_of(tensors[tensor].type.dtype));
+      constexpr int kVectorBytes = 16;
+      constexpr int kFewestLanes = 4;
+      const int64_t alignment = std::max(kFewestLanes, kVectorBytes / bytes_of(tensors[tensor].type.dtype));
       const int64_t offset = std::clamp<int64_t>(start, 0, tensors[tensor].type.size() - 1) / alignment * alignment;
       auto array = std::ranges::find_if(
           arrays, [&](const Array& known) { return is_same_memory(tensors, known.tensor, tensor); });
@@ -38,9 +41,8 @@ std::vector<Array> collect_arrays(const Kernel& kernel, const Tensors& tensors) 
   return arrays;
 }
 
-/// Gives each local array the lowest place that no other needs while it lives.
-void place_in_scratch(Kernel& kernel, const Tensors& tensors) {
-  constexpr int64_t kAlignment = 64;
+/// The first and the last stage to use each array. What a stage leaves for later items to share lives throughout.
+std::vector<Range> lives_of_arrays(const Kernel& kernel) {
   std::vector<Range> lives(kernel.arrays.size(), {INT32_MAX, -1});
   for (int position = 0; position < std::ssize(kernel.stages); ++position) {
     const bool is_kept = shared_items(kernel, kernel.stages[position]) > 1;
@@ -50,8 +52,14 @@ void place_in_scratch(Kernel& kernel, const Tensors& tensors) {
                      : Range{std::min<int64_t>(life.low, position), std::max<int64_t>(life.high, position)};
     });
   }
+  return lives;
+}
+
+/// Gives each local array the lowest place that no other needs while it lives.
+void place_in_scratch(Kernel& kernel, const Tensors& tensors) {
+  const std::vector<Range> lives = lives_of_arrays(kernel);
   const auto bytes = [&](const Array& array) {
-    return round_up(element_count(tensors[array.tensor].local_shape) * bytes_of(array.dtype), kAlignment);
+    return round_up(element_count(tensors[array.tensor].local_shape) * bytes_of(array.dtype), kCacheLineBytes);
   };
   for (size_t id = 0; id < kernel.arrays.size(); ++id) {
     Array& array = kernel.arrays[id];

@@ -17,8 +17,8 @@ struct Fixedness {
 Fixedness fixedness_of(const Graph& graph, const Node& node, const std::vector<Fixedness>& known) {
   constexpr int kPlenty = 1 << 10;
   Fixedness result{!node.is<op::AllReduce>()};
-  if (const auto* map = node.as<op::Map>()) {
-    result.operations = is_free_cast(graph, node) ? 0 : info(map->op).cost;
+  if (node.is<op::Map>()) {
+    result.operations = cost_of_map(graph, node);
   } else if (!node.operands.empty() && !node.is<op::View>()) {
     result.operations = kPlenty;
   }
@@ -31,11 +31,12 @@ Fixedness fixedness_of(const Graph& graph, const Node& node, const std::vector<F
 }
 
 bool repays_storing(const Graph& graph, const Node& node, const Fixedness& fixedness) {
-  constexpr int64_t kSmall = 1 << 20;
+  constexpr int64_t kSmallBytes = 1 << 20;
+  constexpr int64_t kMostGrowth = 4;
   if (!fixedness.is_fixed || node.is<op::View>() || is_free_cast(graph, node)) return false;
   const int64_t bytes = node.type.bytes();
   if (bytes <= fixedness.source_bytes) return fixedness.operations > 0;
-  return fixedness.operations > kStoreCost && bytes <= std::max(kSmall, 4 * fixedness.source_bytes);
+  return fixedness.operations > kStoreCost && bytes <= std::max(kSmallBytes, kMostGrowth * fixedness.source_bytes);
 }
 
 }  // namespace

@@ -48,13 +48,13 @@ Shape tile_shape(const Kernel& kernel, const Stage& stage, const Store& store, c
 }
 
 int64_t local_bytes(const Kernel& kernel, const Tensors& tensors) {
-  constexpr int64_t kAlignment = 64;
   int64_t bytes = 0;
   for (const Stage& stage : kernel.stages) {
     for (const Store& store : stage.stores) {
       const Tensor& tensor = tensors[store.tensor];
       if (tensor.is_local)
-        bytes += element_count(tile_shape(kernel, stage, store, tensor)) * bytes_of(tensor.type.dtype) + kAlignment;
+        bytes +=
+            element_count(tile_shape(kernel, stage, store, tensor)) * bytes_of(tensor.type.dtype) + kCacheLineBytes;
     }
   }
   return bytes;
@@ -81,7 +81,7 @@ double reread_bytes(const Kernel& kernel) {
 }
 
 int64_t padded_row(int64_t length) {
-  constexpr int64_t kLine = 16;
+  constexpr int64_t kLine = kCacheLineBytes / bytes_of(DType::F32);
   if (length < 4 * kLine) return length;
   const int64_t whole_lines = round_up(length, kLine);
   return whole_lines % (kLine * kLine) == 0 ? whole_lines + kLine : whole_lines;

@@ -8,6 +8,8 @@
 /// What one tile of a kernel takes, at the tile sizes that its grid has now.
 namespace tjit::tile {
 
+constexpr int64_t kCacheLineBytes = 64;
+
 /// The least size of a tile along a grid axis: a whole number of every stage's steps.
 int64_t least_tile(const Kernel& kernel, int grid_axis);
 void set_least_tiles(Kernel& kernel);

@@ -18,7 +18,7 @@ std::vector<InlineCost> inline_costs(const Graph& graph, const std::vector<int>&
     if (node.is<op::Constant>()) cost.operations = 0;
     if (!node.is<op::Map>() && !node.is<op::View>()) continue;
 
-    cost.operations = node.is<op::Map>() && !is_free_cast(graph, node) ? info(node.as<op::Map>()->op).cost : 0;
+    cost.operations = node.is<op::Map>() ? cost_of_map(graph, node) : 0;
     cost.gathers_rows = node.is<op::View>() && node.operands.size() > 1 &&
                         node.as<op::View>()->indices.back().as_variable() == node.type.rank() - 1;
     for (auto operand = node.operands.begin(); operand != node.operands.end(); ++operand) {

@@ -39,6 +39,22 @@ double shared_by_unrolling(const Request& request) {
   return static_cast<double>(copies);
 }
 
+/// The elements that the stages would compute in all, were the node inlined.
+double total_evaluations(const std::vector<Request>& requests, InlineCost cost, const Target& target) {
+  double total = 0;
+  for (const Request& request : requests) {
+    if (cost.ends_reduction) {
+      total += evaluations(request);
+    } else if (cost.operations > kUniformCost || !std::ranges::all_of(request.indices, &Index::is_constant)) {
+      // A GPU's thread computes what is the same all along its loop once.
+      const bool is_hoisted = target.is_simt() && !varies_in_loop(request);
+      const double points = is_hoisted ? request.stage->points(~request.stage->serial_axes()) : evaluations(request);
+      total += points / shared_by_unrolling(request);
+    }
+  }
+  return total;
+}
+
 bool is_tangled(const Request& request) {
   return std::ranges::any_of(request.indices, [](const Index& index) { return index.complexity() > kMostAtoms; });
 }
@@ -105,18 +121,7 @@ Verdict judge_elementwise(const Graph& graph, const Node& node, InlineCost cost,
     return {false, "it gathers whole rows, which its user would take one element at a time"};
   }
 
-  double repeats = 0;
-  for (const Request& request : requests) {
-    const bool is_uniform =
-        cost.operations <= kUniformCost && std::ranges::all_of(request.indices, &Index::is_constant);
-    if (cost.ends_reduction || !is_uniform) {
-      // A GPU's thread computes what is the same all along its loop once.
-      const bool is_hoisted = target.is_simt() && !cost.ends_reduction && !varies_in_loop(request);
-      repeats += is_hoisted ? request.stage->points(~request.stage->serial_axes()) / shared_by_unrolling(request)
-                            : evaluations(request) / (cost.ends_reduction ? 1 : shared_by_unrolling(request));
-    }
-  }
-  repeats = repeats / static_cast<double>(node.type.size()) - 1;
+  const double repeats = total_evaluations(requests, cost, target) / static_cast<double>(node.type.size()) - 1;
   if (cost.ends_reduction && (requests.size() > 1 || repeats > 0)) {
     return {false, "it comes from a reduction and is read more than once"};
   }
@@ -140,9 +145,12 @@ Verdict judge_reduction(const Graph& graph, const Node& node, const std::vector<
     return {false, "it is a reduction that is read out of order"};
   }
   const auto is_accumulator = [](const tile::Value& value) { return value.is(tile::Value::Kind::Accumulate); };
+  // Each needs registers of its own, and a product's take a whole tile of them.
+  constexpr int kMostProducts = 2;
+  constexpr int kMostReductions = 4;
   const auto residents = std::ranges::count_if(request.stage->values, is_accumulator);
-  if (resident != nullptr &&
-      (!has_same_loops(graph, node, *resident) || residents >= (node.is<op::Contract>() ? 2 : 4))) {
+  if (resident != nullptr && (!has_same_loops(graph, node, *resident) ||
+                              residents >= (node.is<op::Contract>() ? kMostProducts : kMostReductions))) {
     return {false, "its user already holds another reduction"};
   }
   return {true, "its one user runs as the end of the reduction"};

@@ -1,8 +1,6 @@
 #include "core/schedule/map_axes.hpp"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 #include <limits>
 
 #include "core/schedule/access_pattern.hpp"
@@ -19,7 +17,7 @@ constexpr double kNever = std::numeric_limits<double>::infinity();
 
 /// As many lanes as fill a register with the widest value that varies along them.
 int vector_lanes(const Stage& stage, const std::vector<AxisSet>& varies, int axis, const Target& target) {
-  int widest = 4;
+  int widest = bytes_of(DType::F32);
   for (size_t id = 0; id < stage.values.size(); ++id) {
     const Value& value = stage.values[id];
     if (holds(varies[id], axis) || value.is(Kind::Accumulate)) widest = std::max(widest, bytes_of(value.dtype));
@@ -67,8 +65,9 @@ void start_mapping(Stage& stage, const std::vector<AxisSet>& varies, int lane_ax
   unroll_tiny_axes(stage, varies);
 }
 
-bool may_hold_lanes(const Stage& stage, int axis) {
-  return !stage.axes[axis].halo && (stage.kind != Stage::Kind::Scatter || !stage.is_serial(axis));
+bool may_hold_lanes(const Stage& stage, const std::vector<AxisSet>& varies, int axis) {
+  if (stage.axes[axis].halo || scatters_along(stage, varies, axis)) return false;
+  return stage.kind != Stage::Kind::Scatter || (!stage.is_serial(axis) && stage.axes[axis].extent > kTinyExtent);
 }
 
 /// With lanes along its sums, a product needs both of its other axes unrolled to share its loads.
@@ -92,6 +91,7 @@ void try_partners(Stage& stage, const SimdModel& model, double penalty, Quickest
   for (int partner = stage.rank(); partner-- > 0;) {
     const int64_t most = std::min<int64_t>(model.most_unrolling(partner), plain[partner].extent);
     for (const int64_t unroll : std::initializer_list<int64_t>{2, 4, 6, 7, 8, 12, 14, most}) {
+      // Multiples of 7 are for the images that they divide, such as 56 x 56.
       if (unroll > most || unroll == 1 || (unroll % 7 == 0 && plain[partner].extent % unroll != 0)) continue;
       stage.axes[partner].unroll = static_cast<int>(unroll);
       quickest.offer(stage, model.cycles() * penalty);
@@ -106,6 +106,32 @@ void try_partners(Stage& stage, const SimdModel& model, double penalty, Quickest
     stage.axes[axis].unroll = static_cast<int>(plain[axis].extent);
   quickest.offer(stage, model.cycles() * penalty);
   stage.axes = plain;
+}
+
+/// Tries each useful number of vectors along the lane axis.
+void try_vector_counts(Stage& stage, const SimdModel& model, Quickest& quickest) {
+  // Three seldom divide a row, so a power of two wins a close call.
+  constexpr double kOddPenalty = 1.03;
+  const int axis = stage.lane_axis;
+  const bool is_scanned = stage.kind == Stage::Kind::Scan && stage.is_serial(axis);
+  const bool is_reused = stage.kind != Stage::Kind::Map && !stage.is_serial(axis);
+  const int64_t vectors = is_scanned ? 1 : ceil_div(stage.axes[axis].extent, stage.lanes);
+  for (const int unroll : {1, 2, 3, 4, 8}) {
+    if (unroll > vectors || ((unroll == 3 || unroll == 8) && !is_reused)) continue;
+    stage.axes[axis].unroll = unroll;
+    try_partners(stage, model, unroll == 3 && vectors != 3 ? kOddPenalty : 1, quickest);
+  }
+}
+
+/// Several updates are read before any is written, since a load may have to wait for the address of an earlier store.
+void unroll_scatter_turns(Stage& stage, const std::vector<AxisSet>& varies) {
+  constexpr size_t kShortBody = 16;
+  constexpr int64_t kShortTurnsAtOnce = 8;
+  const int turns = stage.rank() - 1;
+  if (!stage.is_serial(turns) || !scatters_along(stage, varies, turns) || !stage.stores[0].region.is_everywhere())
+    return;
+  const bool is_short = stage.lane_axis < 0 && stage.values.size() < kShortBody;
+  stage.axes[turns].unroll = static_cast<int>(std::min(is_short ? kShortTurnsAtOnce : 2, stage.axes[turns].extent));
 }
 
 /// The map that is left of a reduction when its loops are skipped.
@@ -150,27 +176,15 @@ double map_axes(Stage& stage, const Tensors& tensors, const Target& target) {
   Quickest quickest;
   start_mapping(stage, varies, -1, 1);
   // Scalar math goes through whole vectors, and its indices are no cheaper, so it must win clearly.
-  try_partners(stage, SimdModel(stage, varies, tensors, target), 1.5, quickest);
+  constexpr double kScalarPenalty = 1.5;
+  try_partners(stage, SimdModel(stage, varies, tensors, target), kScalarPenalty, quickest);
   for (int axis = stage.rank(); axis-- > 0;) {
-    const bool is_tiny_row = stage.kind == Stage::Kind::Scatter && stage.axes[axis].extent <= kTinyExtent;
-    if (!may_hold_lanes(stage, axis) || scatters_along(stage, varies, axis) || is_tiny_row) continue;
+    if (!may_hold_lanes(stage, varies, axis)) continue;
     start_mapping(stage, varies, axis, vector_lanes(stage, varies, axis, target));
-    const SimdModel model(stage, varies, tensors, target);
-    const bool is_scanned = stage.kind == Stage::Kind::Scan && stage.is_serial(axis);
-    const int64_t vectors = is_scanned ? 1 : ceil_div(stage.axes[axis].extent, stage.lanes);
-    for (const int unroll : {1, 2, 3, 4, 8}) {
-      const bool is_reused = stage.kind != Stage::Kind::Map && !stage.is_serial(axis);
-      if (unroll > vectors || ((unroll == 3 || unroll == 8) && !is_reused)) continue;
-      stage.axes[axis].unroll = unroll;
-      try_partners(stage, model, unroll == 3 && vectors != 3 ? 1.03 : 1, quickest);
-    }
+    try_vector_counts(stage, SimdModel(stage, varies, tensors, target), quickest);
   }
   const double time = quickest.apply(stage);
-  // Several updates are read before any is written, since a load may have to wait for the address of an earlier store.
-  const int turns = stage.rank() - 1;
-  if (stage.is_serial(turns) && scatters_along(stage, varies, turns) && stage.stores[0].region.is_everywhere())
-    stage.axes[turns].unroll = static_cast<int>(
-        std::min<int64_t>(stage.lane_axis < 0 && stage.values.size() < 16 ? 8 : 2, stage.axes[turns].extent));
+  unroll_scatter_turns(stage, varies);
   return time;
 }
 

@@ -7,7 +7,9 @@
 namespace tjit::tile {
 namespace {
 
+/// A longer body, or one with more accumulators, would spill registers.
 constexpr size_t kMostValues = 200;
+constexpr int kMostAccumulators = 4;
 
 bool loads(const Stage& stage, TensorId tensor) {
   return std::ranges::any_of(stage.values,
@@ -40,7 +42,8 @@ bool can_merge(const Stage& first, const Stage& second) {
   const auto accumulators = [](const Stage& stage) {
     return std::ranges::count(stage.values, Value::Kind::Accumulate, &Value::kind);
   };
-  return first.kind == Stage::Kind::Map || (shares_input && accumulators(first) + accumulators(second) <= 4);
+  return first.kind == Stage::Kind::Map ||
+         (shares_input && accumulators(first) + accumulators(second) <= kMostAccumulators);
 }
 
 void append(Stage& first, const Stage& second) {

@@ -7,6 +7,10 @@
 namespace tjit::tile {
 namespace {
 
+/// An axis this long keeps vectors busy if they divide it, and one four times as long in any case.
+constexpr int64_t kLongRow = 64;
+constexpr int64_t kMostLanes = 16;
+
 /// Every expression that the generated code will evaluate.
 Indices expressions(const Stage& stage, const Tensors& tensors) {
   Indices all;
@@ -51,6 +55,7 @@ Stage without_unit_axes(const Stage& stage) {
   return std::ssize(axes) == stage.rank() ? stage : with_axes(stage, axes, parallel, values);
 }
 
+/// Splits an axis that some index divides by a factor of its extent, if there is one.
 bool split_one(Stage& stage, const Tensors& tensors) {
   int axis = -1;
   int64_t inner = 0;
@@ -84,7 +89,7 @@ bool join_if_contiguous(Stage& stage, int inner, const Tensors& tensors) {
 bool wants_longer_rows(const Stage& stage, const Tensors& tensors) {
   const int last = stage.parallel - 1;
   const int64_t extent = stage.axes[last].extent;
-  if (extent >= 256 || (extent >= 64 && extent % 16 == 0)) return false;
+  if (extent >= 4 * kLongRow || (extent >= kLongRow && extent % kMostLanes == 0)) return false;
   if (stage.parallel == stage.rank()) return true;
   const std::vector<AxisSet> varies = dependences(stage);
   return std::ranges::any_of(stage.values, [&](const Value& value) {
@@ -98,7 +103,7 @@ bool wants_longer_rows(const Stage& stage, const Tensors& tensors) {
 bool are_short_rows(const Stage& stage, int inner) {
   constexpr double kFewTerms = 8;  // Which need no tall register tile.
   const AxisSet both = AxisSet{3} << (inner - 1);
-  return stage.axes[inner].extent < 64 && stage.points(stage.serial_axes()) > kFewTerms &&
+  return stage.axes[inner].extent < kLongRow && stage.points(stage.serial_axes()) > kFewTerms &&
          std::ranges::any_of(dependences(stage), [&](AxisSet varies) {
            return (varies & stage.serial_axes()) != 0 && (varies & ~stage.serial_axes()) != 0 && (varies & both) == 0;
          });

@@ -103,6 +103,8 @@ bool is_only_widened(const Stage& stage, ValueId load) {
 
 /// Each element is read this often in a product that is bound by arithmetic, not by memory.
 constexpr double kOften = 16;
+/// The most that one tile packs, in multiples of the cache.
+constexpr int64_t kLargestPackInCaches = 8;
 
 bool repays_packing(const Stage& stage, const AccessPattern& access) {
   const bool widens = is_only_widened(stage, access.value);
@@ -130,7 +132,7 @@ class Packer {
           !repays_packing(stage, access))
         continue;
       const Packing packing(kernel_, stage, access, is_only_widened(stage, access.value));
-      if (packing.tile_bytes() > 8 * options_.target.cache_bytes) continue;
+      if (packing.tile_bytes() > kLargestPackInCaches * options_.target.cache_bytes) continue;
       const TensorId packed = add(packing.tensor());
       tensors_[packed].is_local = true;
       Stage filler = packing.filler(packed, true);
@@ -161,6 +163,7 @@ class Packer {
     return true;
   }
 
+  /// Has a load of a fixed tensor read a copy that is packed before the first step, if that is better.
   bool prepare(Stage& stage, const AccessPattern& access) {
     const Tensor source = tensors_[stage.values[access.value].tensor];
     const double reuse = panel_reuse(stage, access);
@@ -169,9 +172,12 @@ class Packer {
     const bool widens = reuse >= kOften && is_only_widened(stage, access.value);
     if (is_packed_already(stage, access) && !widens) return false;
     const Packing packing(kernel_, stage, access, widens);
-    if (packing.tensor().type.size() > 2 * source.type.size() + 4096) return false;
+    // Overlapping windows and narrow panels would make the copy much larger than its source.
+    constexpr int64_t kHarmlessGrowth = 4096;
+    if (packing.tensor().type.size() > 2 * source.type.size() + kHarmlessGrowth) return false;
 
     Stage filler = packing.filler(0, false);
+    // Jobs number their tensors apart, so a copy is known by the buffer that it comes from.
     Stage anonymous = filler;
     anonymous.values[0].tensor = source.buffer;
     const std::string key =

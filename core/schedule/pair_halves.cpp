@@ -2,6 +2,7 @@
 
 #include "core/graph/formula.hpp"
 #include "core/schedule/restructure.hpp"
+#include "core/support/find_position.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit {
@@ -34,7 +35,7 @@ NodeId pair_product(Graph& graph, const Node& node) {
   form.extents[label] = ceil_div(form.extents[label], 2);
   std::vector<NodeId> words;
   for (size_t slot = 0; slot < 2; ++slot) {
-    const auto axis = static_cast<int>(std::ranges::find(form.labels[slot], label) - form.labels[slot].begin());
+    const int axis = find_position(form.labels[slot], label);
     const Tensor pairs = paired({graph, graph[node.operands[slot]].operands[0]}, axis);
     words.push_back(graph.view(pairs.id(), form.extents, form.pick(slot, axis_variables(form.extents))));
   }

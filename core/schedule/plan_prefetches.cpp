@@ -11,8 +11,6 @@
 namespace tjit::tile {
 namespace {
 
-constexpr int64_t kLineBytes = 64;
-
 /// The position along the serial axes, as one number, and how many such positions there are.
 std::pair<Index, int64_t> serial_step(const Stage& stage) {
   const Indices variables = stage.variables();
@@ -38,7 +36,7 @@ void prefetch_next_panel(Stage& stage, const AccessPattern& access, const Tensor
   const auto [step, steps] = serial_step(stage);
   const Index start = address(packed, load.indices) - step * width - variables[stage.lane_axis] % width;
   const Index next = start + steps * width + (slice * steps + step) * (width / slices);
-  for (int64_t line = 0; line < width / slices; line += kLineBytes / bytes_of(access.dtype))
+  for (int64_t line = 0; line < width / slices; line += kCacheLineBytes / bytes_of(access.dtype))
     stage.prefetches.push_back({load.tensor, next + line});
 }
 

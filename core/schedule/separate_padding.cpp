@@ -33,6 +33,7 @@ std::optional<NodeId> through_padded(Graph& graph, const Node& node, Scalar fill
 
 Computation separate_padding(const Computation& computation) {
   const Graph& before = computation.graph;
+  // Each view as it was, but for its operand. A Select after it may pad it with another value than zero.
   std::vector<Node> renumbered(before.size());
   return rewrite(computation, [&](Graph& graph, Node node, NodeId old) {
     std::optional<NodeId> better;

@@ -7,8 +7,9 @@ namespace {
 
 bool depends_on_order(const Node& node) {
   const auto* reduce = node.as<op::Reduce>();
-  const bool accumulates =
-      reduce != nullptr ? reduce->reduction <= Reduction::Prod : node.is<op::Contract>() || node.is<op::Scan>();
+  const bool accumulates = reduce != nullptr
+                               ? reduce->reduction == Reduction::Sum || reduce->reduction == Reduction::Prod
+                               : node.is<op::Contract>() || node.is<op::Scan>();
   return accumulates && is_float(node.type.dtype);
 }
 
@@ -16,8 +17,8 @@ bool depends_on_order(const Node& node) {
 
 std::unordered_set<NodeId> pin_shared_sums(const Graph& graph,
                                            const std::vector<std::vector<NodeId>>& results_of_jobs) {
-  std::vector<int> jobs(graph.size());
-  std::vector<bool> is_used_unevenly(graph.size());
+  std::vector<int> jobs(graph.size());               // How many need each node.
+  std::vector<bool> is_used_unevenly(graph.size());  // Some job has a use for it that another lacks.
   for (const std::vector<NodeId>& results : results_of_jobs) {
     const std::vector<bool> is_needed = reachable(graph, results);
     for (NodeId id = 0; id < graph.size(); ++id) jobs[id] += is_needed[id] ? 1 : 0;

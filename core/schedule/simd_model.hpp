@@ -25,6 +25,16 @@ class SimdModel {
     double added = 0;
   };
 
+  /// Of the whole stage. The first four are in cycles.
+  struct Totals {
+    double arithmetic = 0;
+    double memory = 0;
+    double latency = 0;  ///< Of its longest chain of accumulations.
+    double shuffling = 0;
+    double accumulators = 0;
+    double instructions = 0;
+  };
+
   AxisSet lane_set() const { return stage_.lane_axis < 0 ? 0 : AxisSet{1} << stage_.lane_axis; }
   bool is_in_loop(AxisSet axes) const { return (axes & stage_.serial_axes()) != 0; }
   double copies(AxisSet axes) const;
@@ -37,6 +47,9 @@ class SimdModel {
   bool crowds_one_set(const AccessPattern& access) const;
   Cost access_cost(const AccessPattern& access) const;
   double operand_registers() const;
+  double weight_in_code(AxisSet axes) const;
+  void add_values(Totals& totals) const;
+  void add_accesses(Totals& totals) const;
 
   const Stage& stage_;
   const std::vector<AxisSet>& varies_;

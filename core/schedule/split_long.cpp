@@ -1,15 +1,16 @@
 #include <algorithm>
-#include <numeric>
 
 #include "core/graph/formula.hpp"
 #include "core/schedule/cut.hpp"
 #include "core/schedule/gpu/restructure.hpp"
 #include "core/schedule/restructure.hpp"
+#include "core/support/find_position.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit {
 namespace {
 
+/// The terms of all results together that repay a piece.
 constexpr int64_t kLeastPieceWork = int64_t{1} << 13;
 
 /// The axis of a node along which its elements lie next to each other in memory.
@@ -35,7 +36,8 @@ int64_t available_items(const Graph& graph, const Node& node, const Labelled& fo
   const bool is_across_lanes =
       (node.is<op::Contract>() && least_reuse(form, node.type.rank()) > 1) || runs_down_columns(graph, node, form);
   const int64_t per_item = is_across_lanes ? columns_per_item(target) : 1;
-  return std::max<int64_t>(1, outputs / per_item / (node.is<op::Contract>() ? 4 : 1));
+  constexpr int64_t kRowsOfAProduct = 4;
+  return std::max<int64_t>(1, outputs / per_item / (node.is<op::Contract>() ? kRowsOfAProduct : 1));
 }
 
 /// The terms that a piece should have, or 0 for no pieces.
@@ -44,7 +46,11 @@ int64_t piece_terms(const Graph& graph, const Node& node, const Labelled& form, 
   const int64_t outputs = node.type.size();
   if (items < wanted_items(target) && terms >= ceil_div(kLeastParallelWork, outputs)) {
     // Pieces keep a product from fusing with its users, which only a large one can afford.
-    const int64_t least = node.is<op::Contract>() && terms < 32 * kLeastParallelWork / outputs ? 2048 : 256;
+    constexpr int64_t kLargeProduct = 32 * kLeastParallelWork;
+    constexpr int64_t kFewestTerms = 256;
+    constexpr int64_t kFewestOfASmallProduct = 2048;
+    const int64_t least =
+        node.is<op::Contract>() && terms < kLargeProduct / outputs ? kFewestOfASmallProduct : kFewestTerms;
     return std::max({terms / (4 * wanted_items(target) / items), kLeastPieceWork * items / outputs, least});
   }
   // A product's panel, as wide as an eighth of the registers, should stay in cache while the next one arrives.
@@ -57,19 +63,17 @@ int64_t piece_terms(const Graph& graph, const Node& node, const Labelled& form, 
 
 std::optional<Cut> choose_cut(const Graph& graph, const Node& node, const Labelled& form, const Target& target) {
   const int rank = node.type.rank();
-  const int64_t terms = element_count({form.extents.begin() + rank, form.extents.end()});
+  const int64_t terms = element_count(form.summed(rank));
   int64_t wanted = target.is_simt() ? gpu_piece_terms(node, form, runs_down_columns(graph, node, form), target)
                                     : piece_terms(graph, node, form, terms, target);
   if (wanted == 0 || terms < 2 * wanted) return std::nullopt;
   int label = static_cast<int>(form.extents.size()) - 1;
   for (; form.extents[label] < wanted; --label) wanted = ceil_div(wanted, form.extents[label]);
-  Cut cut(label, form.extents[label], wanted, label + 1 == std::ssize(form.extents) ? 64 : 1);
+  // Along the last label, a piece is a whole number of unrolled vectors.
+  constexpr int64_t kWholeSteps = 64;
+  Cut cut(label, form.extents[label], wanted, label + 1 == std::ssize(form.extents) ? kWholeSteps : 1);
   if (cut.pieces < 2 && label == rank) return std::nullopt;
   return cut.pieces < 2 ? Cut(label, form.extents[label], form.extents[label], 1) : cut;
-}
-
-int position_of(const std::vector<int>& labels, int label) {
-  return static_cast<int>(std::ranges::find(labels, label) - labels.begin());
 }
 
 /// Reduces each piece, keeping apart the summed labels before the cut too. Gives the result and the axes left to
@@ -79,7 +83,7 @@ std::pair<NodeId, std::vector<int>> reduce_pieces(Graph& graph, const Node& node
   const int rank = node.type.rank();
   std::vector<NodeId> operands;
   for (size_t slot = 0; slot < node.operands.size(); ++slot) {
-    operands.push_back(cut.fold(graph, node.operands[slot], position_of(form.labels[slot], cut.axis)));
+    operands.push_back(cut.fold(graph, node.operands[slot], find_position(form.labels[slot], cut.axis)));
   }
   if (const auto* reduce = node.as<op::Reduce>()) {
     const auto middle = reduce->axes.begin() + (cut.axis - rank);
@@ -87,8 +91,7 @@ std::pair<NodeId, std::vector<int>> reduce_pieces(Graph& graph, const Node& node
     for (int& axis : inner) ++axis;
     return {graph.reduce(reduction, operands[0], inner), {reduce->axes.begin(), middle + 1}};
   }
-  std::vector<int> outer(cut.axis - rank + 1);
-  std::iota(outer.begin(), outer.end(), 0);
+  const Axes outer = axes_from(0, cut.axis - rank + 1);
   const int added = static_cast<int>(outer.size());
   const auto relabel = [&](const std::vector<int>& labels) {
     std::vector<int> result;
@@ -134,7 +137,7 @@ NodeId split_reduction(Graph& graph, Node node, const Target& target) {
     form.extents[cut->axis] = cut->covered();
     for (size_t slot = 0; slot < node.operands.size(); ++slot) {
       NodeId& x = node.operands[slot];
-      x = extended(graph, x, position_of(form.labels[slot], cut->axis), cut->covered(),
+      x = extended(graph, x, find_position(form.labels[slot], cut->axis), cut->covered(),
                    identity_of(form.reduction, graph.dtype(x)));
     }
   }
@@ -143,7 +146,7 @@ NodeId split_reduction(Graph& graph, Node node, const Target& target) {
   const NodeId total = graph.reduce(form.reduction, partial, axes);
   if (cut->covered() == form.extents[cut->axis]) return total;
   for (size_t slot = 0; slot < node.operands.size(); ++slot) {
-    node.operands[slot] = cut->rest(graph, node.operands[slot], position_of(form.labels[slot], cut->axis));
+    node.operands[slot] = cut->rest(graph, node.operands[slot], find_position(form.labels[slot], cut->axis));
   }
   return graph.map(combiner_of(form.reduction), {total, keep(graph, std::move(node))});
 }
@@ -155,9 +158,10 @@ int64_t scan_piece(const Shape& shape, int axis, const Target& target) {
       element_count({shape.begin(), shape.begin() + axis}) * ceil_div(columns, columns_per_item(target));
   if (items >= wanted_items(target) || element_count(shape) < kLeastParallelWork) return 0;
   constexpr int64_t kShortest = 32;
-  const int64_t least = std::max(kShortest, kLeastParallelWork / 64 / columns);
+  constexpr int64_t kWholeVectors = 16;
+  const int64_t least = std::max(kShortest, kLeastParallelWork / kMostThreads / columns);
   const int64_t wanted = target.is_simt() ? least : std::max(least, shape[axis] * items / (2 * wanted_items(target)));
-  const int64_t length = piece_length(shape[axis], wanted, columns == 1 ? 16 : 1);
+  const int64_t length = piece_length(shape[axis], wanted, columns == 1 ? kWholeVectors : 1);
   return shape[axis] >= 2 * length ? length : 0;
 }
 

@@ -1,6 +1,6 @@
 #include "core/schedule/stage_copy.hpp"
 
-#include <algorithm>
+#include "core/support/find_position.hpp"
 
 namespace tjit::tile {
 namespace {
@@ -51,7 +51,7 @@ ValueId StageCopier::add(Value value) {
   if (hook_ && value.is(Kind::Load)) {
     if (const std::optional<ValueId> other = hook_(value)) return *other;
   }
-  const auto id = static_cast<ValueId>(std::ranges::find(target_.values, value) - target_.values.begin());
+  const ValueId id = find_position(target_.values, value);
   if (id == std::ssize(target_.values)) target_.values.push_back(std::move(value));
   return id;
 }

@@ -1,5 +1,3 @@
-
-
 #include "core/schedule/restructure.hpp"
 
 namespace tjit {
@@ -11,7 +9,7 @@ struct Piece {
   Index index;
 };
 
-/// Nothing, if it takes more than a few pieces.
+/// Finds the end of each piece by bisection. Gives nothing if it takes more than a few.
 std::vector<Piece> straight_pieces(const Index& index, int axis, int64_t extent) {
   const auto over = [&](int64_t first, int64_t last) {
     return index.substitute(axis, Index::variable(axis, Range{first, last}));

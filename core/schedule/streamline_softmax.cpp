@@ -16,10 +16,10 @@ NodeId with_explicit_zeros(Graph& graph, const Softmax& softmax) {
   return graph.map(ScalarOp::Select, {scores.operands[0], softmax.weights, zeros});
 }
 
+/// If operand `slot` is a softmax along summed labels only, the product of its weights, divided by their sums.
 std::optional<NodeId> divide_afterwards(Graph& graph, Node product, size_t slot) {
   const Node& operand = graph[product.operands[slot]];
-  const auto* view = operand.as<op::View>();
-  if (view != nullptr && (operand.operands.size() > 1 || !view->region.is_everywhere())) return std::nullopt;
+  const op::View* view = as_plain_view(operand);
   const Node& quotient = view != nullptr ? graph[operand.operands[0]] : operand;
   const std::optional<Softmax> softmax = match_softmax(graph, quotient);
   if (!softmax) return std::nullopt;

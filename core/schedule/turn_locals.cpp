@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <map>
 
+#include "core/schedule/cut.hpp"
 #include "core/schedule/footprint.hpp"
 #include "core/schedule/map_axes.hpp"
+#include "core/support/find_position.hpp"
 
 namespace tjit::tile {
 namespace {
@@ -17,16 +19,13 @@ std::map<TensorId, int> turnable(const Kernel& kernel, const Tensors& tensors) {
     const int axis = stage.axis_on(static_cast<int>(kernel.grid.size()) - 1);
     for (const Store& store : stage.stores) {
       const Tensor& tensor = tensors[store.tensor];
-      const auto dimension =
-          static_cast<int>(std::ranges::find(store.indices, axis, &Index::as_variable) - store.indices.begin());
+      const int dimension = find_position(store.indices, axis, &Index::as_variable);
       if (tensor.is_local && dimension + 1 < tensor.type.rank() && tensor.type.shape.back() <= kLongestShortRow)
         found[store.tensor] = dimension;
     }
   }
   return found;
 }
-
-constexpr int64_t kEnoughItems = 64;
 
 int64_t most_items(Kernel kernel) {
   set_least_tiles(kernel);
@@ -58,8 +57,10 @@ void turn_locals(Kernel& kernel, Tensors& tensors, const Target& target) {
       if (dimensions.contains(tensor)) move_to_end(indices, dimensions.at(tensor));
     });
   }
-  const bool is_quicker = map_all(turned, tensors, target) < 0.9 * time_as_it_is;
-  if (is_quicker && most_items(turned) >= std::min(most_items(kernel), kEnoughItems)) {
+  // The estimates are rough, so the gain must be clear.
+  constexpr double kClearGain = 0.9;
+  const bool is_quicker = map_all(turned, tensors, target) < kClearGain * time_as_it_is;
+  if (is_quicker && most_items(turned) >= std::min(most_items(kernel), kMostThreads)) {
     kernel = std::move(turned);
   } else {
     for (auto& [tensor, shape] : shapes) tensors[tensor].type.shape = std::move(shape);

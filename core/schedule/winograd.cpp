@@ -74,6 +74,8 @@ bool slides(const op::View& view, int place, int tap) {
   return std::ranges::all_of(view.indices, agrees) && std::ranges::all_of(view.region.bounds(), agrees);
 }
 
+/// With operand `image` as the windows. The other has a filter's label and the three summed ones: a channel and two
+/// taps.
 std::optional<Convolution> match(const Graph& graph, const Node& node, const Labelled& form, size_t image) {
   const Node& windows = graph[node.operands[image]];
   const Axes& labels = form.labels[image];
@@ -103,9 +105,10 @@ int64_t best_tile(const Convolution& conv, const Shape& extents) {
   // Fetching a weight from memory, and the passes that an element of a transform makes through the cache.
   constexpr double kFetch = 14;
   constexpr double kTransform = 28;
+  constexpr int64_t kLanes = 16;
   const auto batch = static_cast<double>(element_count(picked(extents, conv.batch)));
   const auto channels = static_cast<double>(extents[conv.channel]);
-  const auto filters = static_cast<double>(round_up(extents[conv.filter], 16));
+  const auto filters = static_cast<double>(round_up(extents[conv.filter], kLanes));
   const auto cost = [&](int64_t side, int64_t products, double transform) {
     const double tiles =
         batch * static_cast<double>(ceil_div(extents[conv.places[0]], side) * ceil_div(extents[conv.places[1]], side));
@@ -115,7 +118,8 @@ int64_t best_tile(const Convolution& conv, const Shape& extents) {
   // Below these, the further kernels cost more than the estimate counts.
   constexpr double kLeastWork = 1 << 24;
   constexpr double kFewestChannels = 16;
-  double least = 0.85 * cost(1, kTaps * kTaps, 0);
+  constexpr double kClearGain = 0.85;
+  double least = kClearGain * cost(1, kTaps * kTaps, 0);
   if (least <= kLeastWork || channels < kFewestChannels) return 0;
   int64_t best = 0;
   for (const int64_t side : {3, 4}) {
