@@ -74,19 +74,11 @@ void Builder::require_sources(const std::vector<int>& wanted) {
   const auto require = [&](NodeId node) {
     if (lacks[node] != kNone) std::rethrow_exception(facts_[lacks[node]].missing);
   };
-  for (Routine& routine : program_.routines) {
-    for (const NodeId* root : roots_of(routine)) require(*root);
+  for (const Routine& routine : program_.routines) {
+    for (const NodeId root : routine.roots()) require(root);
     for (const Routine::Update& update : routine.updates) require(program_.variables[update.variable].node);
   }
   for (const int variable : wanted) require(program_.variables[variable].node);
-}
-
-std::vector<NodeId*> roots_of(Routine& routine) {
-  std::vector<NodeId*> roots;
-  for (Routine::Output& output : routine.outputs) roots.push_back(&output.node);
-  for (Routine::Update& update : routine.updates) roots.push_back(&update.node);
-  if (routine.until) roots.push_back(&*routine.until);
-  return roots;
 }
 
 }  // namespace tjit

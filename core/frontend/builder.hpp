@@ -43,7 +43,4 @@ class Builder final : public Context {
   std::map<NodeId, HostTensor> known_;  ///< What has been read at compile time.
 };
 
-/// The nodes that a step of the routine gives.
-std::vector<NodeId*> roots_of(Routine& routine);
-
 }  // namespace tjit

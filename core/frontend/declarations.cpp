@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/library/conversion.hpp"
 #include "core/support/math.hpp"
 #include "core/tensor/convert.hpp"
 
@@ -14,31 +15,23 @@ Variable::Role role_of(const Definition& definition) {
                                                        : Variable::Role::State;
 }
 
-DType natural_dtype(const Value& number) {
-  return number.is<double>() ? DType::F32 : number.is<bool>() ? DType::Bool : DType::I64;
-}
-
 HostTensor scalar_from(const TypedNumber& typed, DType dtype) {
-  const Value& number = typed.number;
-  HostTensor tensor({dtype, {}});
-  if (const double* real = number.as<double>()) {
-    if (!is_float(dtype)) fail("{} gives a float, but the value is declared as {}[]", typed.place, name_of(dtype));
-    tensor.set(0, Scalar::from_double(dtype, *real));
-    return tensor;
+  if (const std::optional<Integer> whole = library::integer_of(typed.number)) {
+    const auto fits = [&](DType holder) { return library::fits(*whole, holder); };
+    if (is_float(dtype) ? !fits(DType::I64) && !fits(DType::U64) : !fits(dtype))
+      fail("{} does not fit {}", typed.place, name_of(dtype));
+  } else if (!is_float(dtype)) {
+    fail("{} gives a float, but the value is declared as {}[]", typed.place, name_of(dtype));
   }
-  const Integer whole = number.is<bool>() ? static_cast<Integer>(*number.as<bool>()) : *number.as<Integer>();
-  const Integer lowest = is_float(dtype) ? INT64_MIN : Scalar::lowest(dtype).as_int();
-  const Integer highest = is_float(dtype) ? UINT64_MAX : Scalar::highest(dtype).bits;
-  if (whole < lowest || whole > highest) fail("{} does not fit {}", typed.place, name_of(dtype));
-  tensor.set(0, whole < 0 ? Scalar::from_int(dtype, static_cast<int64_t>(whole))
-                          : Scalar::from_uint(dtype, static_cast<uint64_t>(whole)));
+  HostTensor tensor({dtype, {}});
+  tensor.set(0, library::to_scalar(typed.number, dtype));
   return tensor;
 }
 
 Observation observe(const Definition& definition, const Source& source) {
   if (const auto* stored = std::get_if<StoredTensor>(&source)) return {&definition, stored->type(), stored->place()};
   const auto& typed = std::get<TypedNumber>(source);
-  return {&definition, {natural_dtype(typed.number), {}}, typed.place};
+  return {&definition, {library::own_dtype(typed.number), {}}, typed.place};
 }
 
 /// Why the files of a value cannot be used, if that is so.
@@ -59,7 +52,7 @@ std::string conversion_advice(DType from, DType to) {
 
 Tensor to_tensor_like(Context& context, const Value& value, DType dtype) {
   if (value.is<Tensor>()) return *value.as<Tensor>();
-  if (is_float(dtype) || (value.is_number() && is_convertible(natural_dtype(value), dtype)))
+  if (is_float(dtype) || (value.is_number() && is_convertible(library::own_dtype(value), dtype)))
     return to_tensor(context, value, dtype);
   const Tensor natural = to_tensor(context, value);
   return is_convertible(natural.dtype(), dtype) ? to_tensor(context, value, dtype) : natural;
@@ -116,8 +109,9 @@ Value Declarations::variable(const Definition& definition) {
   const Source* single = supply.single();
   const std::optional<Error> failure = failure_of(supply);
   const bool is_supplied = supply.whole || !supply.parts.empty();
-  if (failure ? single != nullptr || !is_supplied : !is_supplied && !definition.value)
-    throw missing(definition, failure);
+  // A group whose file failed goes on with the tensors that --input gave it.
+  const bool is_hopeless = failure ? single != nullptr || !is_supplied : !is_supplied && !definition.value;
+  if (is_hopeless) throw missing(definition, failure);
 
   const std::optional<Value> init = evaluate_init(definition, supply.whole || single != nullptr);
   if (init && init->is<Group>()) {

@@ -12,10 +12,8 @@ namespace tjit {
 namespace {
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
-bool is_word_byte(char letter) {
-  return is_digit(letter) || letter == '_' || (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z');
-}
 
+/// Of one UTF-8 character: the bits after the first byte's length mark, and six from each further byte.
 unsigned code_point(std::string_view character) {
   unsigned code =
       static_cast<unsigned char>(character[0]) & (character.size() == 1 ? 0x7fU : 0x7fU >> character.size());
@@ -167,6 +165,10 @@ std::vector<Token> tokenize(const Snippet& snippet) {
   tokens.reserve(snippet.text.size() / 2 + 2);
   while (tokens.empty() || tokens.back().kind != Token::Kind::End) tokens.push_back(lexer.next());
   return tokens;
+}
+
+bool is_word_byte(char letter) {
+  return is_digit(letter) || letter == '_' || (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z');
 }
 
 bool is_identifier(std::string_view text) {

@@ -30,6 +30,8 @@ struct Token {
 /// Python's tokens, where a line break is a space. The last is an End.
 std::vector<Token> tokenize(const Snippet& snippet);
 
+/// An ASCII letter, a digit or `_`.
+bool is_word_byte(char letter);
 bool is_identifier(std::string_view text);
 /// A word that expressions give a meaning of their own, such as `if` or `None`.
 bool is_reserved(std::string_view word);

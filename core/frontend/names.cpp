@@ -3,55 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 #include <unordered_set>
 
+#include "core/frontend/ordering.hpp"
 #include "core/support/text.hpp"
 
 namespace tjit {
 namespace {
 
-using Edges = std::vector<std::vector<int>>;
-
 constexpr std::array<std::string_view, 3> kRunScalars{"step", "replica", "replicas"};
-
-struct Ordering {
-  std::vector<int> order;  ///< What the roots reach, each after its dependencies.
-  std::vector<int> cycle;  ///< The members of the first cycle met, if any, in which case the order is incomplete.
-};
-
-Ordering order_from(const std::vector<int>& roots, const Edges& edges) {
-  enum class Mark : uint8_t { New, Open, Done };
-  std::vector<Mark> marks(edges.size());
-  std::vector<size_t> followed(edges.size());
-  Ordering result;
-  std::vector<int> path;
-  for (const int root : roots) {
-    if (marks[root] == Mark::New) path.push_back(root);
-    while (!path.empty()) {
-      const int at = path.back();
-      marks[at] = Mark::Open;
-      if (followed[at] == edges[at].size()) {
-        marks[at] = Mark::Done;
-        result.order.push_back(at);
-        path.pop_back();
-      } else if (const int next = edges[at][followed[at]++]; marks[next] == Mark::New) {
-        path.push_back(next);
-      } else if (marks[next] == Mark::Open) {
-        result.cycle.assign(std::ranges::find(path, next), path.end());
-        return result;
-      }
-    }
-  }
-  return result;
-}
-
-std::vector<int> cycle_in(const Edges& edges) {
-  std::vector<int> all(edges.size());
-  std::iota(all.begin(), all.end(), 0);
-  return order_from(all, edges).cycle;
-}
 
 /// "a -> b -> a", with the middle of a long cycle left out.
 std::string describe_cycle(const std::vector<int>& cycle, auto name_of_member) {
@@ -265,9 +226,8 @@ const Definition& Names::state_named(const Mention& mention) const {
 void Names::check_routine(const RoutineDefinition& routine, Uses& uses) const {
   for (const Mention& output : routine.outputs) {
     if (find_public(output.name)) continue;
-    const auto values =
-        public_names([](const Definition& definition) { return definition.kind != Definition::Kind::Function; });
-    fail_at(source(), output.span, "unknown output '{}'{}", output.name, suggestion(output.name, values));
+    fail_at(source(), output.span, "unknown output '{}'{}", output.name,
+            suggestion(output.name, public_names(is_value)));
   }
   std::set<std::string_view> updated;
   const auto claim = [&](const Mention& state) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/library/promotion.hpp"
 #include "core/support/text.hpp"
 
 namespace tjit {
@@ -111,13 +112,14 @@ class Parser {
   }
 
   [[noreturn]] void unexpected(std::string_view wanted) const {
+    constexpr size_t kLongestShown = 60;
     const Token& token = peek();
     for (const auto& [text, advice] : kAdvice) {
       if (token.text == text) fail_at(source_, token.span, "{}", advice);
     }
     if (token.kind == Token::Kind::End)
       fail_at(source_, token.span, "expected {}, but the expression ends here", wanted);
-    fail_at(source_, token.span, "expected {}, but found '{}'", wanted, token.text.substr(0, 60));
+    fail_at(source_, token.span, "expected {}, but found '{}'", wanted, token.text.substr(0, kLongestShown));
   }
 
   void expect_end() const {
@@ -129,6 +131,7 @@ class Parser {
     return static_cast<int>(terms_.size()) - 1;
   }
 
+  /// The terms that a rule adds, as an expression of their own.
   Expression detached(auto rule) {
     const uint32_t begin = peek().span.begin;
     rule();
@@ -158,12 +161,9 @@ class Parser {
   DType dtype() {
     if (peek().kind != Token::Kind::Word) unexpected("a type, such as f32[2, 3]");
     const Token& word = take();
-    const std::string lower = lower_case(word.text);
+    if (const std::optional<DType> found = library::find_dtype(lower_case(word.text))) return *found;
     std::vector<std::string> names;
-    for (const DTypeInfo& row : kDTypes) {
-      if (lower == row.name || lower == row.long_name) return row.dtype;
-      names.emplace_back(row.name);
-    }
+    for (const DTypeInfo& row : kDTypes) names.emplace_back(row.name);
     fail_at(source_, word.span, "unknown dtype '{}'; the dtypes are {}", word.text, listing(names));
   }
 

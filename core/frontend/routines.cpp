@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "core/frontend/lexer.hpp"
+#include "core/support/find_position.hpp"
 #include "core/support/text.hpp"
 
 namespace tjit {
@@ -27,9 +28,7 @@ Leaves leaves_of(const std::string& name, const Value& value) {
 
 /// Makes the routine see `to` wherever it saw `from`, by copying the nodes in between.
 void substitute(Graph& graph, Routine& routine, NodeId from, NodeId to) {
-  std::vector<NodeId> roots;
-  for (const NodeId* root : roots_of(routine)) roots.push_back(*root);
-  const std::vector<bool> needed = reachable(graph, roots);
+  const std::vector<bool> needed = reachable(graph, routine.roots());
   std::unordered_map<NodeId, NodeId> copies{{from, to}};
   const auto renamed = [&](NodeId id) { return copies.contains(id) ? copies.at(id) : id; };
   for (NodeId id = from + 1; id < std::ssize(needed); ++id) {
@@ -42,7 +41,9 @@ void substitute(Graph& graph, Routine& routine, NodeId from, NodeId to) {
     copies[id] = graph.add(node.op, node.type, std::move(operands));
   }
   graph.set_origin(0);
-  for (NodeId* root : roots_of(routine)) *root = renamed(*root);
+  for (Routine::Output& output : routine.outputs) output.node = renamed(output.node);
+  for (Routine::Update& update : routine.updates) update.node = renamed(update.node);
+  if (routine.until) routine.until = renamed(*routine.until);
 }
 
 /// What a file with no [routines] does.
@@ -87,9 +88,9 @@ class RoutineMaker {
   static constexpr int64_t kUnsaid = -1;
 
   void add_run(const RoutineDefinition& routine, int64_t steps) {
-    const auto position = std::ranges::find(chosen_, &routine) - chosen_.begin();
+    const int position = find_position(chosen_, &routine);
     if (position == std::ssize(chosen_)) chosen_.push_back(&routine);
-    result_.runs.push_back({static_cast<int>(position), steps});
+    result_.runs.push_back({position, steps});
   }
 
   void choose() {
@@ -128,9 +129,8 @@ class RoutineMaker {
     for (const std::string& name : options_.outputs) {
       const std::optional<int> index = names_.find_public(name);
       if (!index) {
-        const auto values = names_.public_names(
-            [](const Definition& definition) { return definition.kind != Definition::Kind::Function; });
-        fail("--output {0}: the graph has no name '{0}'{1}", name, suggestion_or_choices(name, values));
+        fail("--output {0}: the graph has no name '{0}'{1}", name,
+             suggestion_or_choices(name, names_.public_names(is_value)));
       }
       bool is_listed = false;
       for (size_t i = 0; i < chosen_.size(); ++i) {
@@ -217,6 +217,7 @@ class RoutineMaker {
     });
   }
 
+  /// Evaluating a state, and each tensor of a group, adds it to the program.
   void add_other_states() {
     for (int index = 0; index < names_.size(); ++index) {
       if (names_[index].kind != Definition::Kind::State) continue;
@@ -233,7 +234,7 @@ class RoutineMaker {
     Graph& graph = builder_.graph();
     for (const RoutineDefinition& definition : defined_) {
       const Tensor counter = declarations_.add_step_counter(has_routines_ ? &definition : nullptr);
-      const auto position = std::ranges::find(chosen_, &definition) - chosen_.begin();
+      const int position = find_position(chosen_, &definition);
       if (position == std::ssize(chosen_)) continue;
       Routine& routine = result_.program.routines[position];
       if (const std::optional<Tensor> step = evaluator_.step()) substitute(graph, routine, step->id(), counter.id());

@@ -106,6 +106,9 @@ inline bool is_settable(const Definition& definition) {
   return definition.kind == Definition::Kind::Param || definition.kind == Definition::Kind::Dimension;
 }
 
+/// Whether it can be an output.
+inline bool is_value(const Definition& definition) { return definition.kind != Definition::Kind::Function; }
+
 inline std::string_view name_of(Definition::Kind kind) {
   constexpr std::array kNames{"param", "dimension", "input", "weight", "state", "function", "node", "output"};
   return kNames[static_cast<size_t>(kind)];

@@ -115,7 +115,7 @@ Value comparison(Context& context, BinaryOperator op, const Value& left, const V
     const Shape shape = to_tensor(context, is_outside(left) ? right : left).shape();
     return filled(context.graph(), {DType::Bool, shape}, number_of(answer));
   }
-  if (is_float(common) && is_integer(common_dtype({left})) && is_integer(common_dtype({right}))) {
+  if (is_float(common) && is_integer(own_dtype(left)) && is_integer(own_dtype(right))) {
     const Tensor a = to_tensor(context, left);
     const Tensor b = to_tensor(context, right);
     common_shape({a, b});

@@ -1,6 +1,6 @@
 #pragma once
 
-// Promotion, and the conversions from values to what compositions work with.
+// The conversions from values to what compositions work with.
 
 #include <limits>
 #include <optional>
@@ -9,15 +9,12 @@
 
 #include "core/graph/formula.hpp"
 #include "core/library/library.hpp"
+#include "core/library/promotion.hpp"
 
 namespace tjit::library {
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-/// The dtype in which these operands meet. A plain number takes a tensor's dtype if that is of its kind or higher.
-DType common_dtype(const std::vector<Value>& operands);
-/// The dtype of a float function's result.
-constexpr DType float_dtype(DType dtype) { return is_float(dtype) ? dtype : DType::F32; }
 /// All in their common dtype.
 std::vector<Tensor> promote(Context& context, const std::vector<Value>& operands);
 /// The shape to which all of them broadcast, or an error with their types.
@@ -49,7 +46,5 @@ int64_t checked_extent(Integer extent);
 int checked_axis(int64_t axis, int rank);
 /// Fails if there are too many axes.
 void check_rank(size_t rank);
-
-std::optional<DType> find_dtype(std::string_view name);
 
 }  // namespace tjit::library

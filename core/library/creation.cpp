@@ -7,7 +7,7 @@
 namespace tjit::library {
 namespace {
 
-Value array(Call& call) { return call.tensor("object", call.dtype(common_dtype({call["object"]}))); }
+Value array(Call& call) { return call.tensor("object", call.dtype(own_dtype(call["object"]))); }
 
 template <int kValue>
 Value constant(Call& call) {
@@ -28,7 +28,7 @@ Tensor full_of(Call& call, const TensorType& type) {
   return broadcast_checked(call.tensor("fill_value", type.dtype), type.shape, "'fill_value'");
 }
 
-Value full(Call& call) { return full_of(call, {call.dtype(common_dtype({call["fill_value"]})), call.shape("shape")}); }
+Value full(Call& call) { return full_of(call, {call.dtype(own_dtype(call["fill_value"])), call.shape("shape")}); }
 
 /// 0, 1, 2 and so on along the first axis, in f64.
 Tensor counting(Graph& graph, const Shape& shape) {
@@ -70,8 +70,7 @@ Value band(Call& call) {
   const Shape shape{call.integer("N", 0), call.integer(call.has("M") ? "M" : "N", 0)};
   const Indices at = axis_variables(shape);
   const Index above = at[1] - at[0] - std::clamp(call.integer("k"), -shape[0], shape[1]);
-  Region ones;
-  ones.require(-above);
+  Region ones = Region::where(-above);
   if (!kFillsBelow) ones.require(above);
   return cast(region_mask(call.graph(), shape, ones), call.dtype(DType::F32));
 }

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "core/support/error.hpp"
+#include "core/support/find_position.hpp"
 
 namespace tjit::library {
 namespace {
@@ -17,6 +18,7 @@ namespace {
 // A letter's label is its character code. The axes under "..." have the labels below 'A', aligned at their last.
 constexpr int kLabelCount = 128;
 constexpr int kEllipsisEnd = 'A';
+/// Every order is tried for this many operands. More are first merged greedily.
 constexpr size_t kMaxExhaustive = 10;
 constexpr size_t kMaxOperands = 500;
 
@@ -95,7 +97,7 @@ Extents extents_of(const std::vector<Factor>& factors) {
   for (const auto& [tensor, labels] : factors) {
     for (int axis = 0; axis < tensor.rank(); ++axis) {
       const int label = labels[axis];
-      const int64_t on_operand = tensor.extent(static_cast<int>(std::ranges::find(labels, label) - labels.begin()));
+      const int64_t on_operand = tensor.extent(find_position(labels, label));
       const int64_t length = tensor.extent(axis);
       if (extents[label] == 1) extents[label] = on_operand;
       if (length == on_operand && (length == 1 || length == extents[label])) continue;
@@ -114,7 +116,7 @@ Factor normalised(const Factor& factor, const Extents& extents) {
   Indices indices;
   for (int axis = 0; axis < factor.tensor.rank(); ++axis) {
     const int label = factor.labels[axis];
-    const auto place = static_cast<int>(std::ranges::find(labels, label) - labels.begin());
+    const int place = find_position(labels, label);
     if (place == std::ssize(labels) && factor.tensor.extent(axis) == extents[label]) {
       labels.push_back(label);
       shape.push_back(extents[label]);
@@ -145,9 +147,7 @@ class Contraction {
     choose_splits();
     const Factor whole = product_of(all_factors());
     Axes order;
-    for (const int label : result_) {
-      order.push_back(static_cast<int>(std::ranges::find(whole.labels, label) - whole.labels.begin()));
-    }
+    for (const int label : result_) order.push_back(find_position(whole.labels, label));
     return permuted(whole.tensor, order);
   }
 
@@ -235,8 +235,11 @@ class Contraction {
     };
     if (!labels.empty()) {
       const int last = *std::ranges::max_element(labels, {}, merit);
+      enum Place : uint8_t { kShared, kOfTheOtherOperand, kBesideTheLast, kLast };
       const auto rank_of = [&](int label) {
-        return label == last ? 3 : in_a[label] && in_b[label] ? 0 : in_a[label] == in_a[last] ? 2 : 1;
+        if (label == last) return kLast;
+        if (in_a[label] && in_b[label]) return kShared;
+        return in_a[label] == in_a[last] ? kBesideTheLast : kOfTheOtherOperand;
       };
       std::ranges::stable_sort(labels, {}, rank_of);
     }

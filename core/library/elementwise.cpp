@@ -176,7 +176,7 @@ Value is_close(Call& call) {
 Value astype(Call& call) {
   const DType dtype = call.dtype(DType::F32);
   // Plain integers wrap, as those in a tensor do.
-  const bool wraps = is_integer(dtype) && dtype != DType::U64 && common_dtype({call["x"]}) == DType::I64;
+  const bool wraps = is_integer(dtype) && dtype != DType::U64 && own_dtype(call["x"]) == DType::I64;
   return wraps ? cast(call.tensor("x"), dtype) : call.tensor("x", dtype);
 }
 

@@ -64,7 +64,7 @@ Value scatter_along_axis(Call& call) {
 }
 
 Value one_hot(Call& call) {
-  if (is_float(common_dtype({call["i"]}))) call.reject("i", "integers");
+  if (is_float(own_dtype(call["i"]))) call.reject("i", "integers");
   const Tensor given = call.tensor("i");
   const Tensor places = given.dtype() == DType::Bool ? widened(given) : to_indices(call.context(), given);
   const Shape shape = joined(places.shape(), {call.integer("n", 0)});

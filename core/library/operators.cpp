@@ -61,7 +61,7 @@ Value negated(const Value& operand) {
 }
 
 Value inverted(const Value& operand) {
-  if (is_float(common_dtype({operand}))) fail("~ needs integers or bool, but got {}", to_string(operand));
+  if (is_float(own_dtype(operand))) fail("~ needs integers or bool, but got {}", to_string(operand));
   if (operand.is<bool>()) return !*operand.as<bool>();
   return operand.is<Integer>() ? Value(~*operand.as<Integer>()) : ~*operand.as<Tensor>();
 }
@@ -99,7 +99,7 @@ Value attribute(Context& context, const Value& object, std::string_view name) {
   if (const auto* group = object.as<Group>()) return group->at(name);
   if (!is_array(object)) fail("{} has no attribute '{}'", to_string(object), name);
   if (name == "shape" || name == "ndim" || name == "size") return call_builtin(context, name, {object});
-  if (name == "dtype") return common_dtype({object});
+  if (name == "dtype") return own_dtype(object);
   if (name == "T") return call_builtin(context, "transpose", {object});
   if (name == "mT") return call_builtin(context, "matrix_transpose", {object});
   if (find_function(name)) fail("'{0}' is a function; call it as .{0}()", name);

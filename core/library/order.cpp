@@ -9,9 +9,7 @@ namespace {
 bool is_wide(Tensor x) { return bytes_of(x.dtype()) == 8; }
 DType key_dtype(Tensor x) { return is_wide(x) ? DType::I64 : DType::I32; }
 
-Tensor integer_like(Tensor like, int64_t value) {
-  return like.sibling(like.graph().constant(Scalar::from_int(like.dtype(), value)));
-}
+Tensor integer_like(Tensor like, int64_t value) { return filled_with_integer(like.graph(), {like.dtype(), {}}, value); }
 Tensor highest_like(Tensor like) { return like.sibling(like.graph().constant(Scalar::highest(like.dtype()))); }
 Tensor sign_bit_like(Tensor keys) { return ~highest_like(keys); }
 
@@ -24,7 +22,7 @@ Tensor keys_of(Tensor x, int64_t gap = 0) {
   return where(not_equal(x, x), highest_like(bits), where(bits < 0, -size, size));
 }
 
-/// The keys on each side of 0 that are free, because the NaNs need only one.
+/// The keys on each side of 0 that are free, because the NaNs, one for each value of the fraction, need only one.
 constexpr int64_t spare_keys(DType dtype) { return (int64_t{1} << (dtype == DType::F32 ? 23 : 52)) - 2; }
 
 /// Sorts the values themselves. Only zeros show whether a sort is stable, so their keys hold their positions and signs.

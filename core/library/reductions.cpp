@@ -30,7 +30,7 @@ void require_elements(Call& call, Tensor x, const Axes& axes) {
 
 /// The argument of a sum or a product: bool and integers become 64-bit.
 Tensor terms_of(Call& call) {
-  const DType own = common_dtype({call["a"]});
+  const DType own = own_dtype(call["a"]);
   return call.tensor("a", call.dtype(is_float(own) ? own : is_unsigned(own) ? DType::U64 : DType::I64));
 }
 
@@ -50,7 +50,7 @@ template <Reduction kReduction>
 Value extreme(Call& call) {
   const Tensor x = call.tensor("a");
   if (call.has("axis") &&
-      (call["a"].is_number() || (!call["axis"].is<Sequence>() && is_float(common_dtype({call["axis"]}))))) {
+      (call["a"].is_number() || (!call["axis"].is<Sequence>() && is_float(own_dtype(call["axis"]))))) {
     fail("the second argument of {0} is an axis; to compare two values use {0}imum", call.name());
   }
   return over_axes(call, x, [&](const Axes& axes) {
@@ -87,7 +87,7 @@ Value count_nonzero(Call& call) {
 
 /// A statistic, computed in a float type that holds the argument's values.
 Tensor statistic(Call& call, const std::function<Tensor(Tensor, const Axes&)>& compute) {
-  const DType own = common_dtype({call["a"]});
+  const DType own = own_dtype(call["a"]);
   const DType result = call.dtype(float_dtype(own));
   const bool needs_f64 = result == DType::F64 || own == DType::F64 || (is_integer(own) && bytes_of(own) >= 4);
   const Tensor x = call.tensor("a", needs_f64 ? DType::F64 : DType::F32);
@@ -107,7 +107,7 @@ Value dispersion(Call& call) {
 }
 
 Value logsumexp(Call& call) {
-  const DType dtype = float_dtype(common_dtype({call["a"]}));
+  const DType dtype = float_dtype(own_dtype(call["a"]));
   const Tensor x = widened(call.tensor("a", dtype));
   return over_axes(call, x, [&](const Axes& axes) {
     if (count_over(x, axes) == 0) return cast(logarithm(reduced(Sum, x, axes)), dtype);

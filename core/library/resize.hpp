@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/library/builtin.hpp"
+#include "core/library/call.hpp"
 
 namespace tjit::library {
 

@@ -97,7 +97,7 @@ void Selection::index_by(int axis, Tensor places, const Axes& axes) {
   const DType narrowest = length > INT32_MAX ? DType::I64 : DType::I32;
   const Tensor checked =
       cast({graph, graph.check(places.id(), {-length, length - 1}, out_of_range(length))}, narrowest);
-  const Tensor end(graph, graph.constant(Scalar::from_int(narrowest, length), places.shape()));
+  const Tensor end = filled_with_integer(graph, {narrowest, places.shape()}, length);
   indices_[axis] = lookup(where(checked < 0, checked + end, checked), axes, length);
 }
 

@@ -111,8 +111,7 @@ Value triangle(Call& call) {
   if (x.rank() == 1) x = broadcast_to(x, {x.size(), x.size()});
   const Indices at = axis_variables(x.shape());
   const Index above = at.back() - at[x.rank() - 2] - offset_within(call, "k", x.extent(-2), x.extent(-1));
-  Region kept;
-  kept.require(kIsLower ? -above : above);
+  const Region kept = Region::where(kIsLower ? -above : above);
   return where(region_mask(call.graph(), x.shape(), kept), x, 0);
 }
 

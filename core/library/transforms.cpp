@@ -204,7 +204,7 @@ Value all_reduce(Call& call) {
   const Reduction reduction = op == "prod" ? Prod : op == "max" ? Max : op == "min" ? Min : Sum;
   const int replicas = call.context().replicas();
   return with_leaves(call["x"], [&](const Value& leaf) {
-    const DType own = common_dtype({leaf});
+    const DType own = own_dtype(leaf);
     const DType dtype = op == "mean" ? float_dtype(own) : own == DType::Bool && op == "sum" ? DType::I64 : own;
     const Tensor x = to_tensor(call.context(), leaf, dtype);
     if (replicas == 1) return x;

@@ -1,4 +1,4 @@
-// Decodes the protocol buffers of a model. The field numbers are those of onnx.proto.
+// Decodes the protocol buffers of a model. The fields' names and numbers are those of onnx.proto.
 
 #include <protozero/pbf_reader.hpp>
 
@@ -71,40 +71,57 @@ void append(std::vector<Item>& items, const std::vector<uint64_t>& words) {
 std::string_view domain_of(std::string_view written) { return written == "ai.onnx" ? "" : written; }
 
 void read_opset(std::string_view message, Opsets& opsets) {
+  enum : uint32_t { kDomain = 1, kVersion = 2 };
   std::string_view domain;
   int64_t version = 0;
   for_each_field(message, [&](Field& field, uint32_t number) {
-    if (number == 1) domain = domain_of(field.bytes());
-    if (number == 2) version = field.integer();
+    if (number == kDomain) domain = domain_of(field.bytes());
+    if (number == kVersion) version = field.integer();
   });
   opsets[domain] = version;
 }
 
 std::pair<std::string_view, std::string_view> read_entry(std::string_view message) {
+  enum : uint32_t { kKey = 1, kValue = 2 };
   std::pair<std::string_view, std::string_view> entry;
   for_each_field(message, [&](Field& field, uint32_t number) {
-    if (number == 1) entry.first = field.bytes();
-    if (number == 2) entry.second = field.bytes();
+    if (number == kKey) entry.first = field.bytes();
+    if (number == kValue) entry.second = field.bytes();
   });
   return entry;
 }
 
 TensorProto read_tensor(std::string_view message) {
+  enum : uint32_t {
+    kDims = 1,
+    kDataType = 2,
+    kFloatData = 4,
+    kInt32Data = 5,
+    kInt64Data = 7,
+    kName = 8,
+    kRawData = 9,
+    kDoubleData = 10,
+    kUint64Data = 11,
+    kExternalData = 13,
+    kDataLocation = 14
+  };
+  constexpr int64_t kExternal = 1;
   TensorProto tensor;
   bool is_external = false;
   for_each_field(message, [&](Field& field, uint32_t number) {
-    if (number == 1) append(tensor.shape, field.words(Wire::varint));
-    if (number == 2) tensor.element_type = field.integer();
-    if (number == 5 || number == 7 || number == 11) append(tensor.words, field.words(Wire::varint));
-    if (number == 8) tensor.name = field.bytes();
-    if (number == 13) tensor.external.insert(read_entry(field.bytes()));
-    if (number == 14) is_external = field.integer() == 1;
+    if (number == kDims) append(tensor.shape, field.words(Wire::varint));
+    if (number == kDataType) tensor.element_type = field.integer();
+    if (number == kInt32Data || number == kInt64Data || number == kUint64Data)
+      append(tensor.words, field.words(Wire::varint));
+    if (number == kName) tensor.name = field.bytes();
+    if (number == kExternalData) tensor.external.insert(read_entry(field.bytes()));
+    if (number == kDataLocation) is_external = field.integer() == kExternal;
     // Packed floats lie in the file as raw data does.
-    const bool has_floats = number == 4 || number == 10;
-    if (number == 9 || (has_floats && field.is_packed() && tensor.raw.empty())) {
+    const bool has_floats = number == kFloatData || number == kDoubleData;
+    if (number == kRawData || (has_floats && field.is_packed() && tensor.raw.empty())) {
       tensor.raw = field.bytes();
     } else if (has_floats) {
-      append(tensor.words, field.words(number == 4 ? Wire::fixed32 : Wire::fixed64));
+      append(tensor.words, field.words(number == kFloatData ? Wire::fixed32 : Wire::fixed64));
     }
   });
   if (!is_external) tensor.external.clear();
@@ -112,33 +129,38 @@ TensorProto read_tensor(std::string_view message) {
 }
 
 std::vector<ValueProto::Axis> read_shape(std::string_view message) {
+  constexpr uint32_t kDim = 1;
+  enum : uint32_t { kDimValue = 1, kDimParam = 2 };
   std::vector<ValueProto::Axis> axes;
   for_each_field(message, [&](Field& dimension, uint32_t outer) {
-    if (outer != 1) return;
+    if (outer != kDim) return;
     ValueProto::Axis& axis = axes.emplace_back();
     for_each_field(dimension.bytes(), [&](Field& field, uint32_t number) {
-      if (number == 1) axis.length = field.integer();
-      if (number == 2) axis.name = field.bytes();
+      if (number == kDimValue) axis.length = field.integer();
+      if (number == kDimParam) axis.name = field.bytes();
     });
   });
   return axes;
 }
 
 void read_type(std::string_view message, ValueProto& value) {
+  constexpr uint32_t kTensorType = 1;
+  enum : uint32_t { kElemType = 1, kShape = 2 };
   for_each_field(message, [&](Field& kind, uint32_t outer) {
-    if (outer != 1) return;
+    if (outer != kTensorType) return;
     for_each_field(kind.bytes(), [&](Field& field, uint32_t number) {
-      if (number == 1) value.element_type = field.integer();
-      if (number == 2) value.shape = read_shape(field.bytes());
+      if (number == kElemType) value.element_type = field.integer();
+      if (number == kShape) value.shape = read_shape(field.bytes());
     });
   });
 }
 
 ValueProto read_value(std::string_view message) {
+  enum : uint32_t { kName = 1, kType = 2 };
   ValueProto value;
   for_each_field(message, [&](Field& field, uint32_t number) {
-    if (number == 1) value.name = field.bytes();
-    if (number == 2) read_type(field.bytes(), value);
+    if (number == kName) value.name = field.bytes();
+    if (number == kType) read_type(field.bytes(), value);
   });
   return value;
 }
@@ -157,20 +179,33 @@ void complete(AttributeProto& attribute) {
 }
 
 AttributeProto read_attribute(std::string_view message, int depth) {
+  enum : uint32_t {
+    kName = 1,
+    kFloat = 2,
+    kInt = 3,
+    kString = 4,
+    kTensor = 5,
+    kGraph = 6,
+    kFloats = 7,
+    kInts = 8,
+    kStrings = 9,
+    kType = 20,
+    kRefAttrName = 21
+  };
   using Type = AttributeProto::Type;
   AttributeProto attribute;
   const auto add_numbers = [&](DType dtype, const std::vector<uint64_t>& words) {
     for (const uint64_t bits : words) attribute.numbers.push_back({dtype, bits});
   };
   for_each_field(message, [&](Field& field, uint32_t number) {
-    if (number == 1) attribute.name = field.bytes();
-    if (number == 2 || number == 7) add_numbers(DType::F32, field.words(Wire::fixed32));
-    if (number == 3 || number == 8) add_numbers(DType::I64, field.words(Wire::varint));
-    if (number == 4 || number == 9) attribute.strings.push_back(field.bytes());
-    if (number == 5) attribute.tensor = std::make_shared<TensorProto>(read_tensor(field.bytes()));
-    if (number == 6) attribute.graph = std::make_shared<GraphProto>(read_graph(field.bytes(), depth + 1));
-    if (number == 21) attribute.reference = field.bytes();
-    if (number == 20) {
+    if (number == kName) attribute.name = field.bytes();
+    if (number == kFloat || number == kFloats) add_numbers(DType::F32, field.words(Wire::fixed32));
+    if (number == kInt || number == kInts) add_numbers(DType::I64, field.words(Wire::varint));
+    if (number == kString || number == kStrings) attribute.strings.push_back(field.bytes());
+    if (number == kTensor) attribute.tensor = std::make_shared<TensorProto>(read_tensor(field.bytes()));
+    if (number == kGraph) attribute.graph = std::make_shared<GraphProto>(read_graph(field.bytes(), depth + 1));
+    if (number == kRefAttrName) attribute.reference = field.bytes();
+    if (number == kType) {
       const auto type = static_cast<uint64_t>(field.integer());
       attribute.type = type <= static_cast<uint64_t>(Type::Strings) ? static_cast<Type>(type) : Type::Other;
     }
@@ -180,44 +215,56 @@ AttributeProto read_attribute(std::string_view message, int depth) {
 }
 
 NodeProto read_node(std::string_view message, int depth) {
+  enum : uint32_t { kInput = 1, kOutput = 2, kName = 3, kOpType = 4, kAttribute = 5, kDomain = 7, kOverload = 8 };
   NodeProto node;
   for_each_field(message, [&](Field& field, uint32_t number) {
-    if (number == 1) node.inputs.push_back(field.bytes());
-    if (number == 2) node.outputs.push_back(field.bytes());
-    if (number == 3) node.name = field.bytes();
-    if (number == 4) node.op = field.bytes();
-    if (number == 5) node.attributes.push_back(read_attribute(field.bytes(), depth));
-    if (number == 7) node.domain = domain_of(field.bytes());
-    if (number == 8) node.overload = field.bytes();
+    if (number == kInput) node.inputs.push_back(field.bytes());
+    if (number == kOutput) node.outputs.push_back(field.bytes());
+    if (number == kName) node.name = field.bytes();
+    if (number == kOpType) node.op = field.bytes();
+    if (number == kAttribute) node.attributes.push_back(read_attribute(field.bytes(), depth));
+    if (number == kDomain) node.domain = domain_of(field.bytes());
+    if (number == kOverload) node.overload = field.bytes();
   });
   return node;
 }
 
 GraphProto read_graph(std::string_view message, int depth) {
+  enum : uint32_t { kNode = 1, kInitializer = 5, kInput = 11, kOutput = 12, kSparseInitializer = 15 };
   if (depth > kDeepestSubgraph) fail("the model's subgraphs nest deeper than {}, which is the limit", kDeepestSubgraph);
   GraphProto graph;
   for_each_field(message, [&](Field& field, uint32_t number) {
-    if (number == 1) graph.nodes.push_back(read_node(field.bytes(), depth));
-    if (number == 5) graph.initializers.push_back(read_tensor(field.bytes()));
-    if (number == 11) graph.inputs.push_back(read_value(field.bytes()));
-    if (number == 12) graph.outputs.push_back(read_value(field.bytes()));
-    if (number == 15) fail("the model has sparse initializers, which tjit cannot read");
+    if (number == kNode) graph.nodes.push_back(read_node(field.bytes(), depth));
+    if (number == kInitializer) graph.initializers.push_back(read_tensor(field.bytes()));
+    if (number == kInput) graph.inputs.push_back(read_value(field.bytes()));
+    if (number == kOutput) graph.outputs.push_back(read_value(field.bytes()));
+    if (number == kSparseInitializer) fail("the model has sparse initializers, which tjit cannot read");
   });
   return graph;
 }
 
 FunctionProto read_function(std::string_view message) {
+  enum : uint32_t {
+    kName = 1,
+    kInput = 4,
+    kOutput = 5,
+    kNode = 7,
+    kOpsetImport = 9,
+    kDomain = 10,
+    kAttributeProto = 11,
+    kOverload = 13
+  };
   FunctionProto function;
   NodeProto& signature = function.signature;
   for_each_field(message, [&](Field& field, uint32_t number) {
-    if (number == 1) signature.op = field.bytes();
-    if (number == 4) signature.inputs.push_back(field.bytes());
-    if (number == 5) signature.outputs.push_back(field.bytes());
-    if (number == 7) function.nodes.push_back(read_node(field.bytes(), 0));
-    if (number == 9) read_opset(field.bytes(), function.opsets);
-    if (number == 10) signature.domain = domain_of(field.bytes());
-    if (number == 11) signature.attributes.push_back(read_attribute(field.bytes(), 0));
-    if (number == 13) signature.overload = field.bytes();
+    if (number == kName) signature.op = field.bytes();
+    if (number == kInput) signature.inputs.push_back(field.bytes());
+    if (number == kOutput) signature.outputs.push_back(field.bytes());
+    if (number == kNode) function.nodes.push_back(read_node(field.bytes(), 0));
+    if (number == kOpsetImport) read_opset(field.bytes(), function.opsets);
+    if (number == kDomain) signature.domain = domain_of(field.bytes());
+    if (number == kAttributeProto) signature.attributes.push_back(read_attribute(field.bytes(), 0));
+    if (number == kOverload) signature.overload = field.bytes();
   });
   return function;
 }
@@ -225,15 +272,16 @@ FunctionProto read_function(std::string_view message) {
 }  // namespace
 
 void Model::parse() {
+  enum : uint32_t { kIrVersion = 1, kGraph = 7, kOpsetImport = 8, kFunctions = 25 };
   const std::string_view message(reinterpret_cast<const char*>(bytes_.get()), file_->size());
   if (message.starts_with("version https://git-lfs"))
     fail("{} is a Git LFS pointer; fetch its content with git lfs pull", path_);
   try {
     for_each_field(message, [&](Field& field, uint32_t number) {
-      if (number == 1) ir_version_ = field.integer();
-      if (number == 7) graph_ = read_graph(field.bytes(), 0);
-      if (number == 8) read_opset(field.bytes(), opsets_);
-      if (number == 25) functions_.push_back(read_function(field.bytes()));
+      if (number == kIrVersion) ir_version_ = field.integer();
+      if (number == kGraph) graph_ = read_graph(field.bytes(), 0);
+      if (number == kOpsetImport) read_opset(field.bytes(), opsets_);
+      if (number == kFunctions) functions_.push_back(read_function(field.bytes()));
     });
   } catch (const protozero::end_of_buffer_exception&) {
     fail_damaged("it ends in the middle of a field");

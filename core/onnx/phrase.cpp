@@ -34,6 +34,7 @@ constexpr std::array<std::string_view, 7> kPlainFunctions{"abs", "int", "len", "
 
 Precedence precedence_of(BinaryOperator op) {
   using enum Precedence;
+  // In the order of BinaryOperator, up to the comparisons.
   constexpr std::array kLevels{Sum,     Sum,    Product, Product, Product, Product, Power,
                                Product, BitAnd, BitOr,   BitXor,  Shift,   Shift};
   return op >= BinaryOperator::Equal ? Comparison : kLevels[static_cast<size_t>(op)];
@@ -64,12 +65,8 @@ std::optional<std::vector<Value>> values_of(const std::vector<Phrase>& phrases) 
 bool needs_no_escape(char byte) { return byte >= ' ' && byte <= '~' && byte != '\'' && byte != '\\'; }
 
 std::string_view signature_of(std::string_view function) {
-  for (const library::Family& family : library::families()) {
-    for (const library::Builtin& builtin : family.rows()) {
-      if (builtin.signature.starts_with(function) && builtin.name() == function) return builtin.signature;
-    }
-  }
-  return helper_signature(function);
+  const library::Builtin* builtin = library::find_builtin(function);
+  return builtin != nullptr ? builtin->signature : helper_signature(function);
 }
 
 bool is_default(std::string_view function, const std::string& keyword_argument) {

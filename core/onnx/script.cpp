@@ -6,7 +6,6 @@
 #include <array>
 #include <map>
 #include <set>
-#include <unordered_set>
 
 #include "core/frontend/lexer.hpp"
 #include "core/library/library.hpp"
@@ -38,15 +37,11 @@ const std::map<std::string_view, Helper>& helpers() {
   return kHelpers;
 }
 
-bool is_word_character(char byte) {
-  return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') || (byte >= '0' && byte <= '9') || byte == '_';
-}
-
 /// Every name that the text uses is among its words. Comments do not count.
 std::vector<std::string_view> words_in(std::string_view text) {
   std::vector<std::string_view> words;
   for (size_t at = 0; at < text.size();) {
-    const size_t length = std::ranges::find_if_not(text.substr(at), is_word_character) - (text.begin() + at);
+    const size_t length = std::ranges::find_if_not(text.substr(at), is_word_byte) - (text.begin() + at);
     if (length > 0) words.push_back(text.substr(at, length));
     const bool is_comment = text[at] == '#' && (at == 0 || text[at - 1] == '\n');
     at = is_comment ? text.find('\n', at) : at + std::max<size_t>(length, 1);
@@ -57,7 +52,7 @@ std::vector<std::string_view> words_in(std::string_view text) {
 std::string identifier_like(std::string_view wanted) {
   std::string name;
   for (const char byte : wanted.substr(wanted.size() - std::min(wanted.size(), kLongestName))) {
-    if (is_word_character(byte) || (!name.empty() && name.back() != '_')) name += is_word_character(byte) ? byte : '_';
+    if (is_word_byte(byte) || (!name.empty() && name.back() != '_')) name += is_word_byte(byte) ? byte : '_';
   }
   return is_identifier(name) || is_reserved(name) ? name : "value_" + name;
 }
@@ -106,10 +101,9 @@ void Script::add(Entry entry) {
 }
 
 void Script::add_input(const std::string& name, std::string_view public_name, std::string_view type) {
-  add({Table::Inputs, name,
-       type.empty()          ? fmt::format("{{ alias = {} }}", toml_string(public_name))
-       : name == public_name ? toml_string(type)
-                             : fmt::format("{{ type = \"{}\"{} }}", type, alias_field(name, public_name))});
+  if (type.empty()) return add({Table::Inputs, name, fmt::format("{{ alias = {} }}", toml_string(public_name))});
+  if (name == public_name) return add({Table::Inputs, name, toml_string(type)});
+  add({Table::Inputs, name, fmt::format(R"({{ type = "{}"{} }})", type, alias_field(name, public_name))});
 }
 
 void Script::add_weight(const StoredTensor& tensor, std::string_view public_name) {
@@ -153,7 +147,8 @@ void Script::close_function(const std::string& name, std::string_view result) {
   add({Table::Functions, name, fmt::format("{}return = {}\n", text, toml_string(result))});
 }
 
-Translation Script::finish(std::string_view comment) const {
+/// The inputs and the outputs, and the words of all the entries and helpers that they reach.
+std::unordered_set<std::string_view> Script::used_names() const {
   std::vector<std::string_view> pending;
   for (const Entry& entry : entries_) {
     if (entry.table == Table::Inputs || entry.table == Table::Outputs) pending.push_back(entry.name);
@@ -170,7 +165,11 @@ Translation Script::finish(std::string_view comment) const {
       if (used.insert(word).second) pending.push_back(word);
     }
   }
+  return used;
+}
 
+Translation Script::finish(std::string_view comment) const {
+  const std::unordered_set<std::string_view> used = used_names();
   constexpr std::array kHeaders{"\n[inputs]\n", "\n[weights]\n", "\n[nodes]\n", "\n[outputs]\n", ""};
   std::array<std::string, kHeaders.size()> tables;
   for (const Entry& entry : entries_) {

@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "core/tensor/stored_tensor.hpp"
@@ -57,6 +58,7 @@ class Script {
   };
 
   void add(Entry entry);
+  std::unordered_set<std::string_view> used_names() const;
 
   std::unordered_map<std::string, int> claims_;  ///< How often each name has been asked for.
   std::vector<Entry> entries_;
