@@ -1,5 +1,7 @@
 #include "core/graph/cotangents.hpp"
 
+#include <cmath>
+
 #include "core/graph/formula.hpp"
 #include "core/graph/math_functions.hpp"
 #include "core/graph/view_adjoint.hpp"
@@ -26,8 +28,8 @@ Tensor scalar_cotangent(ScalarOp op, Tensor a, Tensor b, Tensor y, Tensor g, boo
     case Max:
     case Min: return where(equal(a, b), g * 0.5, where(first == (op == Max) ? a < b : b < a, 0, g));
     case Pow:
-      // At a = 0 the formulas would multiply zero by infinity, where the slope is zero.
-      if (first) return g * (b * compute(Pow, {where(equal(b, 0) & equal(a, 0), 1, a), b - 1}));
+      // Where the slope is zero, the formulas must not multiply zero by an infinite 1 / a or log(a).
+      if (first) return g * (b * compute(Pow, {where(equal(b, 0) & ~(magnitude(1 / a) < INFINITY), 1, a), b - 1}));
       return g * (y * logarithm(where(equal(a, 0) & (b >= 0), 1, a)));
     default: bug("an operation with no gradient");
   }

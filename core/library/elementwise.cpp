@@ -119,16 +119,16 @@ Value clip(Call& call) {
   const std::vector<Value> highs = call.given({"a_max", "max"});
   if (lows.size() > 1 || highs.size() > 1) fail("clip got two values for one bound");
   return elementwise(call.context(), joined(joined({call["a"]}, lows), highs), Working::Promoted, [&](Operands x) {
-    // At a bound the whole gradient goes to the operand, where maximum and minimum would share it.
+    // At a bound the whole gradient goes to the operand, where maximum and minimum would share it. A NaN passes none.
     Tensor value = x[0];
     Tensor route = x[0];
     if (!lows.empty()) {
+      route = where(value >= x[1], route, where(value < x[1], x[1], 0));
       value = extreme<Max>({value, x[1]});
-      route = where(route < x[1], x[1], route);
     }
     if (!highs.empty()) {
+      route = where(value <= x.back(), route, where(value > x.back(), x.back(), 0));
       value = extreme<Min>({value, x.back()});
-      route = where(route > x.back(), x.back(), route);
     }
     return with_gradient_of(value, route);
   });

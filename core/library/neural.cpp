@@ -42,7 +42,13 @@ Tensor soft_ramp(Tensor x) {
 
 Value softplus(Call& call) {
   const double beta = number_of(call.number("beta"));
-  return activation(call, [&](Tensor x) { return beta == 1 ? soft_ramp(x) : soft_ramp(x * beta) / beta; });
+  if (beta == 1) return activation(call, soft_ramp);
+  return activation(call, [&](Tensor x) {
+    // From here on the ramp is straight even in f64, and the product may have overflowed.
+    constexpr double kStraight = 40;
+    const Tensor scaled = x * beta;
+    return where(scaled > kStraight, x, soft_ramp(scaled) / beta);
+  });
 }
 
 Value elu(Call& call) {

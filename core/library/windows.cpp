@@ -132,9 +132,23 @@ Window pooling_window(Call& call, Tensor x) {
   return window;
 }
 
+/// How many taps lie before the image, for the place that is variable `id`.
+Index taps_before_image(const WindowAxis& axis, int id) {
+  return max(-((Index::variable(id, axis.places) * axis.stride - axis.before) / axis.dilation), 0);
+}
+
+/// For each window, the row-major number of its first tap that is not before the image.
+Tensor first_taps(Tensor peaks, const Window& window) {
+  Indices first;
+  int id = peaks.rank() - static_cast<int>(window.size());
+  for (const WindowAxis& axis : window) first.push_back(taps_before_image(axis, id++));
+  return tabulated(peaks.graph(), peaks.shape(), flatten(first, sizes_of(window, &WindowAxis::taps)));
+}
+
 Value max_pool(Call& call) {
   const Tensor x = call.tensor_with_axes("x", 3);
-  Tensor patches = windows_of(x, pooling_window(call, x));
+  const Window window = pooling_window(call, x);
+  Tensor patches = windows_of(x, window);
   const Region& inside = patches.node().as<op::View>()->region;
   if (!inside.is_everywhere()) {
     const Tensor lowest = x.sibling(call.graph().constant(Scalar::lowest(x.dtype()), patches.shape()));
@@ -143,10 +157,12 @@ Value max_pool(Call& call) {
   const Axes taps = axes_from(x.rank(), patches.rank() - x.rank());
   const Tensor peaks = reduced(Reduction::Max, patches, taps);
 
-  // The whole gradient goes to the first of the greatest, where max would share it.
+  // The whole gradient goes to the first of the greatest, where max would share it. Padding ties with -inf,
+  // but never wins.
   const Shape tap_counts = picked(patches.shape(), taps);
   const Tensor rows = reshaped(patches, joined(peaks.shape(), {element_count(tap_counts)}));
-  const Tensor winner = reduced(Reduction::ArgMax, rows, {x.rank()});
+  const Tensor greatest = reduced(Reduction::ArgMax, rows, {x.rank()});
+  const Tensor winner = maximum(greatest, cast(first_taps(peaks, window), greatest.dtype()));
   const Tensor tap =
       tabulated(call.graph(), patches.shape(), flatten(axis_variables(tap_counts, x.rank()), tap_counts));
   const Tensor wins = equal(cast(tap, winner.dtype()), unreduced(winner, patches.shape(), taps));
@@ -161,7 +177,7 @@ Tensor counted_taps(Graph& graph, const Window& window, bool counts_padding, DTy
     const WindowAxis& axis = window[i];
     const Index start = Index::variable(i, axis.places) * axis.stride - axis.before;
     const int64_t last = axis.length - 1 + (counts_padding ? axis.after : 0);
-    const Index skipped = counts_padding ? 0 : max(-(start / axis.dilation), 0);
+    const Index skipped = counts_padding ? 0 : taps_before_image(axis, i);
     const Index count = min((last - start) / axis.dilation + 1, axis.taps) - skipped;
     product = product * cast(tabulated(graph, places, max(count, 0)), dtype);
   }
