@@ -4,6 +4,7 @@
 
 #include "core/library/builtin.hpp"
 #include "core/support/file.hpp"
+#include "core/support/text.hpp"
 #include "core/tensor/inspect.hpp"
 #include "tests/catch.hpp"
 #include "tests/library/cases.hpp"
@@ -88,6 +89,27 @@ TEST_CASE("the manual lists exactly the built-in functions") {
     INFO("docs/functions.md should have:\n" << documented(family));
     CHECK((manual.find(documented(family)) != std::string::npos));
   }
+}
+
+std::string without_spaces(std::string text) {
+  std::erase_if(text, [](char c) { return c == ' ' || c == '\n'; });
+  return text;
+}
+
+TEST_CASE("the code on the architecture page is in the file that it names") {
+  const std::string page = read_file(TJIT_SOURCE_DIR "/docs/architecture.md");
+  constexpr std::string_view kOpening = "`:\n\n```cpp\n";
+  int blocks = 0;
+  for (size_t at = page.find(kOpening); at != std::string::npos; at = page.find(kOpening, at + 1), ++blocks) {
+    const size_t name = page.rfind('`', at - 1) + 1;
+    const std::string source = without_spaces(read_file(TJIT_SOURCE_DIR "/" + page.substr(name, at - name)));
+    const size_t code = at + kOpening.size();
+    for (const std::string& line : parts_of(page.substr(code, page.find("```", code) - code), '\n')) {
+      INFO(line);
+      CHECK((source.find(without_spaces(line)) != std::string::npos));
+    }
+  }
+  CHECK(blocks == 2);
 }
 
 }  // namespace
