@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/frontend/routines.hpp"
+#include "core/support/text.hpp"
 
 namespace tjit {
 namespace {
@@ -49,8 +50,7 @@ LoadedGraph build(const Analysis& analysis, std::optional<Slicing> slicing) {
   if (options.check_only && !names.document().routines.empty()) {
     for (const Routine& routine : graph.program.routines) {
       graph.names.push_back(
-          {routine.name, "routine",
-           fmt::format("{}{} step{}", routine.until ? "up to " : "", routine.steps, routine.steps == 1 ? "" : "s")});
+          {routine.name, "routine", (routine.until ? "up to " : "") + counted(routine.steps, "step", "steps")});
     }
   }
   if (slicing) graph.chunking = std::make_shared<Chunking>(Chunking{.inputs = declarations.sliced_inputs()});

@@ -78,8 +78,7 @@ Tensor Call::tensor_like(std::string_view parameter, Tensor like) const {
 
 Tensor Call::tensor_with_axes(std::string_view parameter, int least) const {
   const Tensor x = tensor(parameter);
-  if (x.rank() < least)
-    reject(parameter, fmt::format("a tensor with at least {} ax{}s", least, least == 1 ? 'i' : 'e'));
+  if (x.rank() < least) reject(parameter, "a tensor with at least " + counted(least, "axis", "axes"));
   return x;
 }
 
@@ -166,7 +165,7 @@ std::vector<std::optional<Value>> bind_arguments(std::string_view function, std:
                                                  const Arguments& arguments) {
   if (arguments.positional.size() > formals.size()) {
     const std::string names = formals.empty() ? "" : fmt::format(" ({})", listing(library::names_of(formals)));
-    fail("{} takes {} argument{}{}, but got {}", function, formals.size(), formals.size() == 1 ? "" : "s", names,
+    fail("{} takes {}{}, but got {}", function, counted(std::ssize(formals), "argument", "arguments"), names,
          arguments.positional.size());
   }
   std::vector<std::optional<Value>> bound(arguments.positional.begin(), arguments.positional.end());

@@ -226,7 +226,7 @@ int64_t checked_extent(Integer extent) {
 
 int checked_axis(int64_t axis, int rank) {
   if (axis < -rank || axis >= rank) {
-    fail("axis {} is out of range for a tensor with {} ax{}s", axis, rank, rank == 1 ? 'i' : 'e');
+    fail("axis {} is out of range for a tensor with {}", axis, counted(rank, "axis", "axes"));
   }
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }

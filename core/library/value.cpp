@@ -118,30 +118,28 @@ Value Group::at(std::string_view path) const {
 
 std::string to_string(const Value& value) {
   using Text = std::string;
-  return std::visit(Overloaded{
-                        [](None) -> Text { return "None"; },
-                        [](Ellipsis) -> Text { return "..."; },
-                        [](bool truth) -> Text { return truth ? "True" : "False"; },
-                        [](Integer number) { return fmt::format("{}", number); },
-                        [](double number) {
-                          const Text text = fmt::to_string(number);
-                          return text.find_first_of(".en") == Text::npos ? text + ".0" : text;
-                        },
-                        [](const Text& text) { return "'" + text + "'"; },
-                        [](DType dtype) { return Text(name_of(dtype)); },
-                        [](Tensor tensor) { return to_string(tensor.type()); },
-                        [](const Sequence& sequence) { return to_string(sequence); },
-                        [](Progression range) {
-                          return fmt::format("range({}, {}, {})", range.start, range[range.count], range.step);
-                        },
-                        [](const Slice& slice) { return "slice" + to_string(slice.parts()); },
-                        [](const Group& group) {
-                          const size_t count = group.keys().size();
-                          return fmt::format("a group of {} tensor{}", count, count == 1 ? "" : "s");
-                        },
-                        [](const Function& function) { return "the function " + function.name; },
-                    },
-                    value.variant());
+  return std::visit(
+      Overloaded{
+          [](None) -> Text { return "None"; },
+          [](Ellipsis) -> Text { return "..."; },
+          [](bool truth) -> Text { return truth ? "True" : "False"; },
+          [](Integer number) { return fmt::format("{}", number); },
+          [](double number) {
+            const Text text = fmt::to_string(number);
+            return text.find_first_of(".en") == Text::npos ? text + ".0" : text;
+          },
+          [](const Text& text) { return "'" + text + "'"; },
+          [](DType dtype) { return Text(name_of(dtype)); },
+          [](Tensor tensor) { return to_string(tensor.type()); },
+          [](const Sequence& sequence) { return to_string(sequence); },
+          [](Progression range) {
+            return fmt::format("range({}, {}, {})", range.start, range[range.count], range.step);
+          },
+          [](const Slice& slice) { return "slice" + to_string(slice.parts()); },
+          [](const Group& group) { return "a group of " + counted(std::ssize(group.keys()), "tensor", "tensors"); },
+          [](const Function& function) { return "the function " + function.name; },
+      },
+      value.variant());
 }
 
 }  // namespace tjit

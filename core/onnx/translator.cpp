@@ -172,7 +172,7 @@ void Translator::translate(const NodeProto& node, Scope& scope) {
                                     : results_of(node, inputs, scope);
     for (size_t i = results.size(); i < node.outputs.size(); ++i) {
       if (!node.outputs[i].empty())
-        throw Unsupported(fmt::format("has more than {} output{}", results.size(), results.size() == 1 ? "" : "s"));
+        throw Unsupported("has more than " + counted(std::ssize(results), "output", "outputs"));
     }
   } catch (const Unsupported& problem) {
     const std::string_view reason = problem.what();
