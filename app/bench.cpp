@@ -40,13 +40,6 @@ Contestant prepare(Job& job, const std::string& out) {
   return {execution.linked(), job.graph().runs};
 }
 
-size_t launches_in(const Contestant& contestant) {
-  size_t launches = 0;
-  for (const RoutineRun& turn : contestant.turns)
-    launches += contestant.linked.plan().routines[turn.routine].launches.size();
-  return launches;
-}
-
 void report(const Options& options, const Measurement& measurement, const Profile& profile, bool is_first) {
   const std::optional<DeviceLimits> limits = options.profile ? limits_for(options, measurement.backend) : std::nullopt;
   if (options.format == "json" || options.format == "sexp") {
@@ -85,9 +78,9 @@ void bench(Options options, const std::vector<Setting>& settings, bool is_first,
                                   .transfers = time_transfers(contestants[index]),
                                   .compile_milliseconds = job.compile_milliseconds(),
                                   .link_milliseconds = job.link_milliseconds(),
-                                  .kernels = launches_in(contestants[index])};
+                                  .kernels = contestants[index].launches()};
     if (job.timeline() != nullptr)
-      take_timed_runs(contestants[index].linked, *job.timeline(), job.graph().runs, timings[index].milliseconds.count);
+      time_launches(contestants[index], *job.timeline(), timings[index].milliseconds.count);
     job.end_stage("run");
     job.unlink();
     report(options, measurement, job.profile(), is_first && measurement.is_baseline);

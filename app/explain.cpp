@@ -3,6 +3,7 @@
 #include "app/explain_files.hpp"
 #include "app/job.hpp"
 #include "app/output.hpp"
+#include "app/timing.hpp"
 #include "core/pipeline/agenda.hpp"
 #include "core/plan/arrange.hpp"
 #include "core/plan/describe.hpp"
@@ -81,14 +82,13 @@ class StageFiles {
 
 /// Times the kernels, on seeded values where the graph has none. A page is still of use without a device.
 std::optional<Measurements> measure(Options options, std::string_view backend) {
-  constexpr int64_t kRuns = 100;
   options.backends = {std::string(backend)};
   options.profile = options.load.random = true;
   options.debug.clear();
   try {
     Job job(options);
     Execution& execution = job.link(job.graph().program, job.most_steps());
-    take_timed_runs(execution.linked(), *job.timeline(), job.graph().runs, kRuns);
+    time_launches({execution.linked(), job.graph().runs}, *job.timeline());
     job.unlink();
     if (const std::optional<DeviceLimits> limits = limits_for(options, backend))
       return Measurements{job.profile(), *limits};

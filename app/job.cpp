@@ -150,6 +150,7 @@ Execution& Job::link(const Program& program, plan::Plan plan, int64_t steps, Wat
       .chunked = graph_.chunking != nullptr,
       .managed = options_.memory == "managed",
       .watcher = std::move(watcher),
+      .source = graph_.text,
   };
   execution_.emplace(program, std::move(plan), devices_, link_options);
   link_milliseconds_ += stopwatch.milliseconds();

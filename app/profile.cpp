@@ -7,7 +7,6 @@
 
 #include "app/output.hpp"
 #include "app/timing.hpp"
-#include "core/pipeline/stopwatch.hpp"
 #include "core/runtime/cluster.hpp"
 #include "core/support/text.hpp"
 
@@ -159,37 +158,6 @@ Tree Profile::describe(const std::optional<DeviceLimits>& limits) const {
     list.push(std::move(record));
   }
   return list;
-}
-
-void take_timed_runs(LinkedPlan& linked, Timeline& timeline, const std::vector<RoutineRun>& turns, int64_t runs) {
-  constexpr int64_t kEnoughRuns = 100;
-  constexpr double kEnoughMilliseconds = 500;
-  constexpr double kMillisecondsToQueueLaunch = 0.02;
-  const auto queue_run = [&](Timeline::Detail detail) {
-    timeline.set_detail(detail);
-    for (const RoutineRun& turn : turns) linked.step(turn.routine);
-  };
-  const Stopwatch stopwatch;
-  queue_run(Timeline::Detail::Nothing);
-  linked.synchronize();
-
-  // Untimed runs keep a GPU busy while the host queues a timed one, so that no launch waits for the host.
-  double launches = 0;
-  for (const RoutineRun& turn : turns)
-    launches += static_cast<double>(linked.plan().routines[turn.routine].launches.size());
-  const bool is_host = linked.replicas().front().root().device().properties().is_host;
-  const int64_t lead =
-      is_host
-          ? 0
-          : cluster::largest(1 + static_cast<int>(launches * kMillisecondsToQueueLaunch / stopwatch.milliseconds()));
-
-  for (int64_t run = 0; run < std::min(runs, kEnoughRuns); ++run) {
-    for (int64_t ahead = 0; ahead < lead; ++ahead) queue_run(Timeline::Detail::Nothing);
-    queue_run(Timeline::Detail::Everything);
-    linked.synchronize();
-    if (cluster::largest(stopwatch.milliseconds() > kEnoughMilliseconds && run >= 2 ? 1 : 0) != 0) break;
-  }
-  timeline.set_detail(Timeline::Detail::Nothing);
 }
 
 }  // namespace tjit::app

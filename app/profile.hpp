@@ -8,7 +8,7 @@
 #include "app/launch_facts.hpp"
 #include "app/options.hpp"
 #include "app/probes.hpp"
-#include "core/runtime/linked_plan.hpp"
+#include "core/runtime/timeline.hpp"
 
 namespace tjit::app {
 
@@ -68,8 +68,5 @@ class Profile {
   std::vector<std::string> streams_;
   int plans_ = 0;
 };
-
-/// Takes runs of a step of each turn, for a timeline to time, until there are `runs` or the figures are steady enough.
-void take_timed_runs(LinkedPlan& linked, Timeline& timeline, const std::vector<RoutineRun>& turns, int64_t runs);
 
 }  // namespace tjit::app

@@ -9,10 +9,6 @@
 namespace tjit::app {
 namespace {
 
-/// A summary shows a tensor of more elements than this only by the few at each end of each axis.
-constexpr int64_t kLargestShownWhole = 1000;
-constexpr int64_t kShownAtEachEnd = 3;
-
 /// The whole, with the middle of one axis cut out as far as its summary stays the same.
 TensorType type_of_ends(TensorType whole, int axis) {
   if (whole.size() == 0) return whole;

@@ -42,7 +42,7 @@ class Lane {
   explicit Lane(const Contestant& contestant) : contestant_(contestant) {}
 
   void warm_up() {
-    const bool is_host = contestant_.linked.replicas().front().root().device().properties().is_host;
+    const bool is_host = contestant_.linked.is_on_host();
     const Stopwatch stopwatch;
     for (bool is_short = !is_host; is_short || any_rank(stopwatch.milliseconds() < kWarmUpMilliseconds);) {
       const double step = run_once();
@@ -81,9 +81,7 @@ class Lane {
   /// where it is clamped.
   double run_once() {
     const Stopwatch stopwatch;
-    for (int64_t step = 0; step < batch_; ++step) {
-      for (const RoutineRun& turn : contestant_.turns) contestant_.linked.step(turn.routine);
-    }
+    for (int64_t step = 0; step < batch_; ++step) contestant_.queue_run();
     contestant_.linked.synchronize();
     return stopwatch.milliseconds() / static_cast<double>(batch_);
   }
@@ -131,6 +129,16 @@ Distribution Distribution::of(std::vector<double> samples) {
   return {quantile(0.5), samples.front(), samples.back(), (quantile(0.84) - quantile(0.16)) / 2, std::ssize(samples)};
 }
 
+void Contestant::queue_run() const {
+  for (const RoutineRun& turn : turns) linked.step(turn.routine);
+}
+
+size_t Contestant::launches() const {
+  size_t count = 0;
+  for (const RoutineRun& turn : turns) count += linked.plan().routines[turn.routine].launches.size();
+  return count;
+}
+
 std::vector<Timing> time_interleaved(std::span<const Contestant> contestants, int64_t runs) {
   std::vector<Lane> lanes(contestants.begin(), contestants.end());
   for (Lane& lane : lanes) lane.warm_up();
@@ -146,9 +154,33 @@ std::vector<Timing> time_interleaved(std::span<const Contestant> contestants, in
   return timings;
 }
 
+void time_launches(const Contestant& contestant, Timeline& timeline, int64_t runs) {
+  constexpr int64_t kEnoughRuns = 100;
+  constexpr double kMillisecondsToQueueLaunch = 0.02;
+  const auto queue_run = [&](Timeline::Detail detail) {
+    timeline.set_detail(detail);
+    contestant.queue_run();
+  };
+  const Stopwatch stopwatch;
+  queue_run(Timeline::Detail::Nothing);
+  contestant.linked.synchronize();
+  // Untimed runs keep a GPU busy while the host queues a timed one, so that no launch waits for the host.
+  const double queueing = static_cast<double>(contestant.launches()) * kMillisecondsToQueueLaunch;
+  const int lead =
+      contestant.linked.is_on_host() ? 0 : cluster::largest(1 + static_cast<int>(queueing / stopwatch.milliseconds()));
+
+  for (int64_t run = 0; run < std::min(runs, kEnoughRuns); ++run) {
+    for (int ahead = 0; ahead < lead; ++ahead) queue_run(Timeline::Detail::Nothing);
+    queue_run(Timeline::Detail::Everything);
+    contestant.linked.synchronize();
+    if (any_rank(stopwatch.milliseconds() > kTimedMilliseconds && run + 1 >= kFewestRounds)) break;
+  }
+  timeline.set_detail(Timeline::Detail::Nothing);
+}
+
 Transfers time_transfers(const Contestant& contestant) {
+  if (contestant.linked.is_on_host()) return {};
   Replica& replica = contestant.linked.replicas().front();
-  if (replica.root().device().properties().is_host) return {};
   const plan::Plan& plan = contestant.linked.plan();
   std::vector<int> inputs;
   for (int id = 0; id < std::ssize(plan.buffers); ++id) {

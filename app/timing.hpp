@@ -29,6 +29,10 @@ struct Distribution {
 struct Contestant {
   LinkedPlan& linked;
   const std::vector<RoutineRun>& turns;
+
+  void queue_run() const;
+  /// In one run.
+  size_t launches() const;
 };
 
 struct Timing {
@@ -41,6 +45,9 @@ struct Timing {
 /// The contestants take turns in short rounds, so that whatever slows the machine for a while slows them all. Each
 /// takes `runs` runs, or with 0 enough for half a second. All ranks call it together.
 std::vector<Timing> time_interleaved(std::span<const Contestant> contestants, int64_t runs);
+
+/// Takes runs for a timeline to time, until there are `runs` or the figures are steady enough.
+void time_launches(const Contestant& contestant, Timeline& timeline, int64_t runs = kMostTimedRuns);
 
 /// Copying a run's inputs from the host and its outputs back, which is nothing on a device that shares its memory.
 struct Transfers {

@@ -27,7 +27,7 @@ class X86 {
         operand_(phrase.operand_types.empty() ? type_ : phrase.operand_types.back()),
         has_avx_(set != InstructionSet::Sse2),
         has_avx512_(set == InstructionSet::Avx512),
-        register_bytes_(has_avx512_ ? 64 : (has_avx_ ? 32 : 16)),
+        register_bytes_(register_bytes_of(set)),
         prelude_(prelude) {}
 
   std::string body() const {

@@ -95,8 +95,7 @@ class CDialect final : public Dialect {
   }
 
   SortKernel sort_kernel(const op::Sort& sort, const TensorType& keys, Prelude& prelude) const override {
-    const int vector_bytes = set_ == InstructionSet::Avx512 ? 64 : (set_ == InstructionSet::Avx2 ? 32 : 16);
-    return c_sort_kernel(*this, vector_bytes, sort, keys, prelude);
+    return c_sort_kernel(*this, register_bytes_of(set_), sort, keys, prelude);
   }
 
  private:

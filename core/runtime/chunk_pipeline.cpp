@@ -18,7 +18,7 @@ ChunkPipeline::ChunkPipeline(LinkedPlan& linked, std::vector<int> inputs, Sink s
       inputs_(std::move(inputs)),
       outputs_(linked.plan().routines.front().outputs),
       sink_(std::move(sink)),
-      is_host_(linked.replicas().front().root().device().properties().is_host) {
+      is_host_(linked.is_on_host()) {
   for (Replica& replica : linked.replicas()) {
     if (std::ranges::count(roots_, &replica.root()) == 0) roots_.push_back(&replica.root());
   }

@@ -7,7 +7,6 @@
 
 #include "core/plan/arrange.hpp"
 #include "core/runtime/cluster.hpp"
-#include "core/support/file.hpp"
 #include "core/support/math.hpp"
 #include "core/support/source.hpp"
 
@@ -53,11 +52,11 @@ bool is_loaded(const plan::Buffer& buffer) {
 
 int skipped_count_of(const plan::Procedure& gated) { return gated.gate.value().arguments.back().buffer; }
 
-[[noreturn]] void report_fault(const Origin& origin, int64_t index, const std::string& complaint) {
+[[noreturn]] void report_fault(std::string_view source, const Origin& origin, int64_t index,
+                               const std::string& complaint) {
   const std::string message = fmt::format("in '{}', index {} {}", origin.name, index, complaint);
-  std::optional<std::string> text = origin.line > 0 ? try_read_file(origin.file) : std::nullopt;
-  if (!text || text->empty()) fail("{}", message);
-  const SourceFile file(origin.file, std::move(*text));
+  if (origin.line == 0 || source.empty()) fail("{}", message);
+  const SourceFile file(origin.file, std::string(source));
   const uint32_t offset = file.offset_of({origin.line, origin.column});
   throw SourceError(file, {offset, offset}, message);
 }
@@ -285,7 +284,7 @@ void LinkedPlan::wait() {
     const std::vector<HostTensor> faults = replica.read(words);
     for (size_t i = 0; i < faults.size(); ++i) {
       const int64_t index = faults[i].at(0).as_int();
-      if (index != 0) report_fault(plan_.origins[checks_[i]->origin], index, checks_[i]->complaint);
+      if (index != 0) report_fault(options_.source, plan_.origins[checks_[i]->origin], index, checks_[i]->complaint);
     }
   }
 }

@@ -27,6 +27,7 @@ struct LinkOptions {
   /// For tests: fresh memory holds NaN, and each buffer lies between guard bytes that `wait` checks.
   bool guarded = false;
   Watcher watcher;
+  std::string_view source;  ///< The graph's text, for an error to quote. It outlives the linked plan.
 };
 
 /// A plan with its code loaded, its buffers allocated and its set-up done: routines that are ready to run.
@@ -43,6 +44,8 @@ class LinkedPlan {
   const plan::Plan& plan() const { return plan_; }
   /// Those of this process. Results are read from the first.
   std::deque<Replica>& replicas() { return replicas_; }
+  /// Whether its kernels and the host read the same memory.
+  bool is_on_host() const { return roots_.front().context.device().properties().is_host; }
   /// A further stream, which is listed and awaited with the others.
   Stream& add_stream(Device& device, std::string name, const driver::QueueOptions& options);
 

@@ -56,10 +56,17 @@ void settle(const std::string& folder, const std::string& staging_name) {
   remove_tree(staging);
 }
 
+/// In a folder such as /tmp, another user could plant one whose files would then replace this user's.
+bool is_own_folder(const std::string& path) {
+  struct stat status {};
+  return lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid();
+}
+
 std::vector<std::string> staging_names(const std::string& folder) {
   std::vector<std::string> names = list_folder(folder);
-  std::erase_if(names,
-                [](const auto& name) { return !name.starts_with(kTemporaryPrefix) || !name.ends_with(kSuffix); });
+  std::erase_if(names, [&](const std::string& name) {
+    return !name.starts_with(kTemporaryPrefix) || !name.ends_with(kSuffix) || !is_own_folder(join_path(folder, name));
+  });
   return names;
 }
 

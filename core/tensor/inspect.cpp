@@ -10,8 +10,6 @@
 namespace tjit {
 namespace {
 
-constexpr int64_t kMostInFull = 1000;
-constexpr int64_t kEdge = 3;
 constexpr size_t kLineWidth = 75;
 /// Stands for the positions that a summary leaves out.
 constexpr int64_t kGap = -1;
@@ -71,7 +69,9 @@ class Summary {
     int64_t shown = 1;
     for (int axis = tensor.type().rank() - 1; axis >= 0; --axis) {
       const int64_t extent = tensor.type().shape[axis];
-      const int64_t edge = tensor.type().size() <= kMostInFull ? extent : shown > kMostInFull ? 0 : kEdge;
+      const int64_t edge = tensor.type().size() <= kLargestShownWhole ? extent
+                           : shown > kLargestShownWhole               ? 0
+                                                                      : kShownAtEachEnd;
       Shape positions;
       for (int64_t i = 0; i < extent; ++i) {
         const bool skips = i == std::max<int64_t>(edge, 1) && i < extent - edge;

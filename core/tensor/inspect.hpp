@@ -11,8 +11,10 @@ namespace tjit {
 /// In a type that is wide enough for every 64-bit integer.
 long double exact_value(const Scalar& value);
 
-/// The values as NumPy prints them, with no line break at the end. A tensor of more than 1,000 elements shows only the
-/// three at each end of each axis.
+/// A summary shows a larger tensor only by a few elements at each end of each axis.
+inline constexpr int64_t kLargestShownWhole = 1000;
+inline constexpr int64_t kShownAtEachEnd = 3;
+/// The values as NumPy prints them, with no line break at the end.
 std::string summary_of(const HostTensor& tensor);
 
 /// Elements agree if |actual - expected| <= absolute + relative * |expected|.

@@ -29,6 +29,12 @@ TEST_CASE_METHOD(User, "kernels read weights at any offset in a model") {
   }
 }
 
+TEST_CASE_METHOD(User, "an index out of range in a model shows the line that its node became") {
+  write("m.onnx", model(input("i", "i64[]") + initializer("w", "m") + node("y = Gather(w, i)") + output("y")));
+  CHECK_THAT(fails(2, "tjit run m.onnx -i i=99 --backend sync"),
+             ContainsSubstring("in 'y', index 99 ") && ContainsSubstring("\n  y = \""));
+}
+
 TEST_CASE_METHOD(User, "a model that cannot be imported leaves nothing behind") {
   write("m.onnx", model(input("x", "f32[3]") + node("y = Unique(x)") + output("y")));
   CHECK(fails(2, "tjit import m.onnx --out imported") ==

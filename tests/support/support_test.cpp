@@ -92,6 +92,22 @@ TEST_CASE("staged files that are not published leave nothing behind") {
   CHECK(list_folder(scratch.folder()).empty());
 }
 
+TEST_CASE("only a staging folder of the user's own is finished") {
+  const Scratch scratch;
+  for (const char* part : {"planted/decided", "planted/new"}) make_folder(scratch / part);
+  scratch.write("planted/new/a", "planted");
+  scratch.write("a", "mine");
+  const std::string staging = scratch / ".tjit-1.staging";
+  REQUIRE(symlink("planted", staging.c_str()) == 0);
+  finish_publishing(scratch.folder());
+  CHECK(read_file(scratch / "a") == "mine");
+
+  remove_tree(staging);
+  REQUIRE(rename((scratch / "planted").c_str(), staging.c_str()) == 0);
+  finish_publishing(scratch.folder());
+  CHECK(read_file(scratch / "a") == "planted");
+}
+
 TEST_CASE("a process killed while it publishes leaves one whole set, and the next tidies up") {
   const Scratch scratch;
   scratch.write("other", "kept");
