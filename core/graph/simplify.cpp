@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "core/graph/value_range.hpp"
+#include "core/support/joined.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit {
@@ -193,7 +194,8 @@ class Simplifier {
   Simpler rule(op::View& op, Node& node) {
     const Shape& shape = node.type.shape;
     if (node.operands.size() > 1) {
-      const Indices values = fold_positions(node, 1, op.indices, shape);
+      // A position may matter to the region alone, as when it chooses between one element and its padding.
+const Indices values = fold_positions(node, 1, joined(op.indices, op.region.bounds()), shape);
       op = {substitute(op.indices, values), op.region.substitute(values)};
     }
     const Node& source = at(node.operands[0]);
