@@ -18,9 +18,10 @@ class CudaBackend : public Backend {
   Target target(std::string_view architecture) const override {
     std::vector<std::string> known;
     for (const int capability : cuda::supported_capabilities()) {
-      Target target = cuda::target_of(capability);
-      if (target.name == architecture) return target;
-      known.push_back(target.name);
+      for (const Target& target : cuda::targets_of(capability)) {
+        if (target.name == architecture) return target;
+        known.push_back(target.name);
+      }
     }
     fail("the cuda backend has no architecture '{}'; the choices are {}", architecture, listing(known));
   }

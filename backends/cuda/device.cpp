@@ -24,7 +24,7 @@ driver::DeviceProperties properties_of(const Context& context) {
 
   driver::DeviceProperties properties{
       .name = name.data(),
-      .target = target_of(10 * major + minor),
+      .target = targets_of(10 * major + minor).front(),
       .processors = context.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
       .matrix_units = major >= 7 ? "tensor cores" : "",
       .total_bytes = static_cast<int64_t>(total_bytes),
@@ -32,7 +32,7 @@ driver::DeviceProperties properties_of(const Context& context) {
   };
   // A cubin runs on later GPUs of its own generation.
   for (int earlier = minor; earlier >= 0; --earlier) {
-    properties.architectures.push_back(target_of(10 * major + earlier).name);
+    for (const Target& target : targets_of(10 * major + earlier)) properties.architectures.push_back(target.name);
   }
   for (int other = 0; other < device_count(); ++other) {
     if (other != context.index()) properties.peers.push_back(other);
@@ -90,8 +90,7 @@ class Device : public driver::Device {
   }
 
  private:
-  /// It has to be asked for, since only a card can show its races. A module that has the instruction at all has it in
-  /// each of its kernels.
+  /// A module that has the instruction at all has it in each of its kernels.
   bool can_start_early(const plan::Module& module) const {
     constexpr int kHopper = 9;
     return TJIT_HAS_DEVICE_CONTROL && context_.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) >= kHopper &&
@@ -125,9 +124,9 @@ class Device : public driver::Device {
 
 }  // namespace
 
-Target target_of(int capability) {
+std::vector<Target> targets_of(int capability) {
   const bool is_hopper_class = capability / 10 == 9 || capability / 10 == 10;
-  return {
+  const Target plain{
       .name = fmt::format("sm_{}", capability),
       .vector_bytes = 16,
       .warp_threads = 32,
@@ -141,8 +140,12 @@ Target target_of(int capability) {
       .processors = is_hopper_class ? 132 : 64,
       .has_matmul_library = true,
       .has_matrix_unit = capability >= 80,
-
   };
+  if (capability != 90) return {plain};
+  Target hopper = plain;
+  hopper.name += 'a';
+  hopper.has_quads = true;
+  return {plain, hopper};
 }
 
 int device_count() {

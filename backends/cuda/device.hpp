@@ -1,13 +1,14 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "core/runtime/driver.hpp"
 
 namespace tjit::cuda {
 
-/// For a compute capability such as 90. The limits are those that every GPU has without opting in.
-Target target_of(int capability);
+/// For a compute capability such as 90: the default, and any that has to be asked for.
+std::vector<Target> targets_of(int capability);
 
 int device_count();
 std::unique_ptr<driver::Device> open_device(int index);

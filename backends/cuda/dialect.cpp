@@ -39,7 +39,7 @@ __device__ __forceinline__ void allow_next_kernel() {
 }
 )";
 
-constexpr std::string_view kScratch = "  extern __shared__ __align__(16) char scratch[];\n";
+constexpr std::string_view kScratch = "  extern __shared__ __align__(1024) char scratch[];\n";
 
 constexpr const char* kBitcast = R"(template <class To, class From> __device__ __forceinline__ To bitcast(From from) {
   To to;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "core/support/error.hpp"
 #include "core/support/format.hpp"
 
@@ -47,7 +49,66 @@ Wrapper start_copy(int bytes) {
                   bytes == 16 ? "cg" : "ca", bytes)};
 }
 
-Wrapper wrapper_of(const loop::Instruction& instruction) {
+/// `pattern` for each number from `first` up to `end`.
+std::string for_each(std::string_view pattern, size_t first, size_t end) {
+  std::vector<std::string> items;
+  for (size_t number = first; number < end; ++number) items.push_back(fmt::format(fmt::runtime(pattern), number));
+  return fmt::format("{}", fmt::join(items, ", "));
+}
+
+/// Naming the operands keeps the compiler from computing them later.
+Wrapper prepare_quad(const std::vector<loop::Type>& operands) {
+  const size_t words = std::ranges::count(operands, DType::U32, &loop::Type::dtype);
+  const std::string_view comma = words < operands.size() ? ", " : "";
+  const auto both = [&](std::string_view word, std::string_view sum) {
+    return fmt::format("{}{}{}", for_each(word, 0, words), comma, for_each(sum, words, operands.size()));
+  };
+  return {
+      "void", "prepare_quad", both("u32 a{}", "f32 d{}"),
+      fmt::format(R"(asm volatile("wgmma.fence.sync.aligned;" :: {} : "memory"))", both(R"("r"(a{}))", R"("f"(d{}))"))};
+}
+
+/// How the matrix unit finds a swizzled array at `right + offset`. The fields count in 16 bytes.
+std::string descriptor(int64_t lines, bool is_transposed) {
+  const int64_t to_next_piece_of_line = is_transposed ? lines * 8 : 1;
+  constexpr uint64_t kToNextEightLines = 64;
+  constexpr uint64_t kSwizzleOf128Bytes = 1;
+  return fmt::format("(u32)((u32)__cvta_generic_to_shared(right) / 16 + offset / 16 + {:#x}u) | {:#x}ull",
+                     to_next_piece_of_line << 16, kToNextEightLines << 32 | kSwizzleOf128Bytes << 62);
+}
+
+Wrapper start_quad_step(const loop::Instruction& instruction) {
+  const size_t sums = instruction.operands.size() - 6;
+  const std::string_view type = name_of(instruction.constant.dtype);
+  const int64_t lines = instruction.lanes[0];
+  const bool is_transposed = instruction.lanes[1] != 0;
+  const bool adds = instruction.lanes[2] != 0;
+  const std::string text = fmt::format(
+      "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {{{2}}}, {{{3}}}, %{4}, %{5}, 1, 1, %{6};", 2 * sums, type,
+      for_each("%{}", 0, sums), for_each("%{}", sums, sums + 4), sums + 4, sums + 5, sums + 6);
+  const std::string outputs = for_each(adds ? R"("+f"(d{}))" : R"("=f"(d{}))", 0, sums);
+  const std::string inputs = fmt::format(R"({}, "l"({}), "n"({:d}), "n"({:d}))", for_each(R"("r"(a{}))", 0, 4),
+                                         descriptor(lines, is_transposed), adds, is_transposed);
+  return {
+      "void", fmt::format("start_quad_{}_{}{}{}", type, lines, is_transposed ? "_turned" : "", adds ? "" : "_afresh"),
+      fmt::format("const void* right, i32 offset, {}, {}", for_each("u32 a{}", 0, 4), for_each("f32& d{}", 0, sums)),
+      fmt::format(R"(asm volatile("{}" : {} : {} : "memory"))", text, outputs, inputs)};
+}
+
+/// Naming the sums keeps the compiler from using them earlier.
+Wrapper await_quad_batches(size_t sums, int64_t pending) {
+  return {"void", fmt::format("await_quad_all_but_{}", pending), for_each("f32& d{}", 0, sums),
+          fmt::format(R"(asm volatile("wgmma.wait_group.sync.aligned {};" : {} :: "memory"))", pending,
+                      for_each(R"("+f"(d{}))", 0, sums))};
+}
+
+/// An instruction with no operands that orders others.
+Wrapper ordering(std::string name, std::string_view instruction) {
+  return {"void", std::move(name), "", fmt::format(R"(asm volatile("{};" ::: "memory"))", instruction)};
+}
+
+Wrapper wrapper_of(const Phrase& phrase) {
+  const loop::Instruction& instruction = phrase.instruction;
   const DType named = instruction.constant.dtype;
   switch (instruction.opcode) {
     case Opcode::Map:
@@ -65,7 +126,12 @@ Wrapper wrapper_of(const loop::Instruction& instruction) {
     case Opcode::MatrixStep: return matrix_step(named);
     case Opcode::LoadFragments: return load_fragments(instruction.constant.bits != 0);
     case Opcode::StartCopy: return start_copy(instruction.type.bytes());
-    case Opcode::EndBatch: return {"void", "end_batch", "", R"(asm volatile("cp.async.commit_group;" ::: "memory"))"};
+    case Opcode::ShowToQuads: return ordering("show_to_quads", "fence.proxy.async.shared::cta");
+    case Opcode::PrepareQuad: return prepare_quad(phrase.operand_types);
+    case Opcode::StartQuadStep: return start_quad_step(instruction);
+    case Opcode::EndQuadBatch: return ordering("end_quad_batch", "wgmma.commit_group.sync.aligned");
+    case Opcode::AwaitQuadBatches: return await_quad_batches(phrase.operands.size(), instruction.number);
+    case Opcode::EndBatch: return ordering("end_batch", "cp.async.commit_group");
     case Opcode::AwaitBatches:
       return {"void", fmt::format("await_all_but_{}", instruction.number), "",
               fmt::format(R"(asm volatile("cp.async.wait_group %0;" :: "n"({}) : "memory"))", instruction.number)};
@@ -76,7 +142,7 @@ Wrapper wrapper_of(const loop::Instruction& instruction) {
 }  // namespace
 
 std::string spell_in_ptx(const Phrase& phrase, Prelude& prelude) {
-  const auto [result, name, parameters, statement] = wrapper_of(phrase.instruction);
+  const auto [result, name, parameters, statement] = wrapper_of(phrase);
   const std::string body =
       result == "void" ? statement + ";" : fmt::format("{} y;\n  {};\n  return y;", result, statement);
   prelude.add(fmt::format("__device__ __forceinline__ {} {}({}) {{\n  {}\n}}\n", result, name, parameters, body));

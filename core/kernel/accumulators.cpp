@@ -156,7 +156,8 @@ Reg Accumulators::scan_lanes(const Slot& slot, Reg term, Reg own) const {
   const int lanes = context_.indexer.lanes();
   Reg total = builder.splat(term, lanes);
   Reg prefix = builder.splat(own, lanes);
-  for (int distance = 1; distance < lanes * context_.stage.threads(summed_); distance *= 2) {
+  const int stride = context_.stage.threads(~summed_);
+  for (int distance = stride; distance < lanes * context_.stage.threads(); distance *= 2) {
     const Reg other = exchange(total, distance);
     const Reg is_upper = lanes > 1
                              ? builder.sequence({DType::Bool, lanes}, [&](int lane) { return lane / distance % 2; })
@@ -253,6 +254,14 @@ void Accumulators::finish(StageBody& body) const {
     const Reg result = total.position == kNone ? total.value : total.position;
     body.set(slot.id, slot.copy, crosses_lanes() ? context_.builder.extract(result, 0) : result);
   }
+}
+
+std::vector<tile::ValueId> Accumulators::values() const {
+  std::vector<tile::ValueId> ids;
+  for (const Slot& slot : slots_) {
+    if (ids.empty() || ids.back() != slot.id) ids.push_back(slot.id);
+  }
+  return ids;
 }
 
 void Accumulators::for_each(const std::function<void(tile::ValueId, const Copy&, Reg)>& visit) const {

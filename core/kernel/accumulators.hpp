@@ -20,6 +20,8 @@ class Accumulators {
   void add(StageBody& body) const;
   /// Combines the lanes, copies and threads along the serial axes, and tells `body` the results.
   void finish(StageBody& body) const;
+  /// The values that accumulate.
+  std::vector<tile::ValueId> values() const;
   /// Calls `visit` with each variable, for those who add to them in other ways.
   void for_each(const std::function<void(tile::ValueId id, const Copy& copy, Reg variable)>& visit) const;
 

@@ -53,6 +53,13 @@ Reg Arithmetic::round(Reg x, DType dtype) {
   return b_.bitcast(b_.select(b_.map(Eq, {x, x}), nearest, word(0x7fc00000)), DType::F32);
 }
 
+Reg Arithmetic::fold(ScalarOp op, std::vector<Reg> values) {
+  const DType dtype = b_.type(values[0]).dtype;
+  for (size_t next = 0; next + 1 < values.size(); next += 2)
+    values.push_back(apply(op, dtype, dtype, {values[next], values[next + 1]}));
+  return values.back();
+}
+
 Reg Arithmetic::to_halves(Reg low, Reg high, DType dtype) {
   return b_.pure({.opcode = Opcode::ToHalves, .type = {DType::U32}, .operands = {low, high}, .constant = {dtype, 0}});
 }

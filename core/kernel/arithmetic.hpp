@@ -25,6 +25,8 @@ class Arithmetic {
   Reg cast(Reg x, DType from, DType to);
   Reg add_pair_dot(Reg a, Reg b, Reg sum);
   Reg to_halves(Reg low, Reg high, DType dtype);
+  /// Combines values in pairs, so that few operations wait for one another.
+  Reg fold(ScalarOp op, std::vector<Reg> values);
 
  private:
   Reg wrap(Reg x, DType dtype);

@@ -75,10 +75,19 @@ enum class Opcode : uint8_t {
   Barrier,  ///< Waits for the whole group.
   /// Starts to copy a `type` from the Address operands[1] to scratch memory, or zeros where operands[2] is false.
   StartCopy,
-  EndBatch,       ///< The copies started since the last one are a batch.
-  AwaitBatches,   ///< Until at most `number` of this thread's are unfinished.
-  AwaitLaunches,  ///< Until the kernels ahead of this one have ended. Only fixed memory may be touched before it.
-  AllowLaunch,    ///< The next kernel may start, and wait for this one by itself.
+  EndBatch,      ///< The copies started since the last one are a batch.
+  AwaitBatches,  ///< Until at most `number` of this thread's are unfinished.
+  ShowToQuads,   ///< What this thread has put in scratch memory, quads may read after the next Barrier.
+  PrepareQuad,   ///< Quad steps from here on may use the operands.
+  /// The quad starts to multiply 64 rows by 16 terms of `constant.dtype`. The right operand starts operands[1] bytes
+  /// after
+  /// the same place as Load. The left is this thread's next four operands, and the rest are the variables of its sums.
+  /// `lanes` holds the right operand's lines, whether it is transposed, and whether the sums are added to.
+  StartQuadStep,
+  EndQuadBatch,
+  AwaitQuadBatches,  ///< Until at most `number` are unfinished, after which the operands, variables, may be used.
+  AwaitLaunches,     ///< Until the kernels ahead of this one have ended. Only fixed memory may be touched before it.
+  AllowLaunch,       ///< The next kernel may start, and wait for this one by itself.
 };
 
 struct Instruction {

@@ -18,8 +18,8 @@ std::string to_string(const std::vector<plan::Module>& modules) {
 }
 
 Computation restructure_for_gpu(Computation graph, const Target& target, const GenerateOptions& options) {
-  graph = search_small_scatters(split_softmax(streamline_softmax(form_blends(graph))));
-  return target.has_matmul_library ? shape_for_matmul_library(graph, options.allow_tf32) : graph;
+  graph = search_small_scatters(split_softmax(streamline_softmax(form_blends(graph)), target));
+  return target.has_matmul_library ? shape_for_matmul_library(graph, target, options.allow_tf32) : graph;
 }
 
 }  // namespace

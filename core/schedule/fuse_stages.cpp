@@ -267,7 +267,7 @@ class Fuser {
       return refuse(alone, "one kernel for it and its reader would have too few tiles to share out");
     if (rules_->is_serialised(fused))
       return refuse(alone, "its reader's tiles would take its long sums one after another");
-    if (local_bytes(fused, tensors_) > rules_->most_local_bytes())
+    if (local_bytes(fused, tensors_) > rules_->most_local_bytes(fused))
       return refuse(alone, "its reader's tiles need more of it than scratch memory holds");
     if (rereads_too_much(kernel, fused))
       return refuse(alone, "within its reader's kernel, each tile would reread a large operand");

@@ -23,7 +23,7 @@ class CpuRules final : public FusionRules {
   double wanted_items(const Kernel& kernel) const override { return std::max(kFewestItems, items_to_share(kernel)); }
   bool is_serialised(const Kernel& /*kernel*/) const override { return false; }
   /// Past the cache, scratch memory is still no slower than a stored tensor.
-  int64_t most_local_bytes() const override { return cache_bytes_ * 4; }
+  int64_t most_local_bytes(const Kernel& /*kernel*/) const override { return cache_bytes_ * 4; }
 
  private:
   int64_t cache_bytes_;

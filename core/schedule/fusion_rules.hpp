@@ -27,7 +27,7 @@ class FusionRules {
   virtual double wanted_items(const Kernel& kernel) const = 0;
   /// Whether a tile would take many long sums of the first stage in turn, where other tiles could have had some.
   virtual bool is_serialised(const Kernel& kernel) const = 0;
-  virtual int64_t most_local_bytes() const = 0;
+  virtual int64_t most_local_bytes(const Kernel& kernel) const = 0;
 };
 
 std::unique_ptr<FusionRules> cpu_fusion_rules(const Target& target);

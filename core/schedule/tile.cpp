@@ -134,10 +134,10 @@ std::string to_string(const Stage& stage) {
     text += fmt::format("  v{}: {} = {}\n", id, name_of(stage.values[id].dtype), describe(stage.values[id]));
   }
   for (const Panel& panel : stage.panels) {
-    text +=
-        fmt::format("  panel v{} by i{} and i{}, in {}s{}\n", panel.value,
-                    panel.is_inner_last ? panel.outer : panel.inner, panel.is_inner_last ? panel.inner : panel.outer,
-                    panel.width, stage.uses_matrix_unit ? ", for the matrix unit" : "");
+    text += fmt::format("  panel v{} by i{} and i{}, in {}s{}\n", panel.value,
+                        panel.is_inner_last ? panel.outer : panel.inner,
+                        panel.is_inner_last ? panel.inner : panel.outer, panel.width,
+                        std::array{"", ", for the matrix unit", ", for quads"}[static_cast<int>(stage.multiplier)]);
   }
   for (const auto& [tensor, position, is_for_each_copy] : stage.prefetches)
     text += fmt::format("  prefetch t{}[{}]{}\n", tensor, to_string(position), is_for_each_copy ? "" : " once");

@@ -108,7 +108,14 @@ struct Axis {
 
 /// The axes of a product that a GPU's group computes together. In a Blend, `kInner` is the keys, and there may be a
 /// fifth axis, along which each score is summed.
-enum ProductAxis : uint8_t { kBatch, kRows, kColumns, kInner, kDepth };
+enum ProductAxis : uint8_t { kBatch, kRows, kColumns, kInner, kKeys = kInner, kDepth };
+
+/// What does a product's multiply-adds.
+enum class Multiplier : uint8_t {
+  Threads,
+  Warps,  ///< The matrix unit, for each warp.
+  Quads,  ///< The matrix unit, in the background, for each four warps. It reads its right operand from scratch memory.
+};
 
 /// A value of such a product that the group holds in scratch memory, one step along each of two axes at a time.
 struct Panel {
@@ -116,7 +123,9 @@ struct Panel {
   int outer = kRows;
   int inner = kInner;  ///< The axis that is summed over.
   bool is_inner_last = true;
-  int width = 1;  ///< The elements that one copy moves.
+  int width = 1;             ///< The elements that one copy moves.
+  int buffers = 1;           ///< Some can fill while one is read.
+  bool is_swizzled = false;  ///< It lies as quads read it.
 };
 
 struct Stage {
@@ -138,10 +147,11 @@ struct Stage {
   std::vector<NodeId> nodes;         ///< Those of the graph that it stores or does the arithmetic of.
   std::vector<Prefetch> prefetches;  ///< Made in the innermost loop.
   std::vector<Panel> panels;         ///< If there are any, the axes are ProductAxis.
-  bool uses_matrix_unit = false;
+  Multiplier multiplier = Multiplier::Threads;
 
   int rank() const { return static_cast<int>(axes.size()); }
   bool is_serial(int axis) const { return axis >= parallel; }
+  bool uses_matrix_unit() const { return multiplier != Multiplier::Threads; }
   AxisSet serial_axes() const { return (AxisSet{1} << rank()) - (AxisSet{1} << parallel); }
   /// The elements along an axis that one pass through the body covers.
   int64_t step(int axis) const {

@@ -24,6 +24,7 @@ struct Target {
   bool has_matmul_library = false;
   /// Tensor cores, and what came with them: copies that run in the background, and bf16 conversions.
   bool has_matrix_unit = false;
+  bool has_quads = false;  ///< Four warps can use the matrix unit together, at its full rate: Hopper's warpgroups.
 
   bool is_simt() const { return max_group_threads > 1; }
 };

@@ -47,7 +47,10 @@ class Crew:
 
 
 class Comparison:
-    def __init__(self, tjit: str, chosen: dict[str, Peer], reuse: bool, prefix: list[str], patience: float) -> None:
+    def __init__(
+        self, tjit: list[str], chosen: dict[str, Peer], reuse: bool, prefix: list[str], patience: float
+    ) -> None:
+        """`tjit` is the start of the command that times a graph, or empty for the peers alone."""
         self.tjit, self.chosen, self.reuse, self.prefix, self.patience = tjit, chosen, reuse, prefix, patience
         self.crews: dict[str, Crew] = {}
         # Who has compiled what.
@@ -72,7 +75,7 @@ class Comparison:
             worker.run(peers.call, "ort_peer" if case.onnx_inputs else "torch_peers", "prepare", case)
 
     def bench(self, case: Case, *flags: str) -> float:
-        command = [self.tjit, "bench", str(case.graph), f"--input={case.folder / 'values'}", "--json", *flags]
+        command = [*self.tjit, str(case.graph), f"--input={case.folder / 'values'}", "--json", *flags]
         command += [f"--backend={case.footing.backend}", f"--precision={case.footing.precision}"]
         command += [f"--set={setting}" for setting in case.settings]
         try:

@@ -25,6 +25,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--tjit", default=str(ROOT / "scripts/tjit"), metavar="PROGRAM", help="the tjit to time; '' for the peers alone"
     )
     add("--backend", default="omp", choices=peers.PEERS, help="tjit's, which also decides where the peers run")
+    add("--arch", help="tjit's, such as avx2 or sm_90a")
     add("--peers", metavar="A,B", help="; ".join(f"{key}: {','.join(names)}" for key, names in peers.PEERS.items()))
     add("--reuse", action="store_true", help="take a peer's time from an earlier run, where there is one")
     add("--reuse-from", type=Path, metavar="FILE.json", help="the same, from what an earlier --json wrote")
@@ -110,7 +111,9 @@ def main() -> int:
     peers.set_environment(arguments.footing)
     restore_times(arguments.cases, arguments.earlier)
     reuse = arguments.reuse or bool(arguments.reuse_from)
-    comparison = Comparison(arguments.tjit, arguments.peers, reuse, arguments.exclusive, arguments.patience)
+    flags = [f"--arch={arguments.arch}"] if arguments.arch else []
+    bench = [arguments.tjit, "bench", *flags] if arguments.tjit else []
+    comparison = Comparison(bench, arguments.peers, reuse, arguments.exclusive, arguments.patience)
     try:
         rows = compare_all(comparison, arguments)
     finally:

@@ -13,6 +13,7 @@
 #include "core/reference/reference.hpp"
 #include "core/support/environment.hpp"
 #include "tests/scratch.hpp"
+#include "tests/small_gpu.hpp"
 
 namespace tjit {
 namespace {
@@ -81,6 +82,8 @@ std::vector<Variant> find_variants() {
   if (in_child([] { return std::to_string(make_cuda_backend()->device_count()); }).has_finished) {
     all.push_back({"cuda --streams=2", make_cuda_backend, busy});
     all.push_back({"cuda --opt=0", make_cuda_backend, unoptimised});
+    all.push_back(
+        {"cuda, for one processor", SmallGpu::make, {.architecture = "small", .cache = Cache(cache_folder / "small")}});
   }
 
   const std::string wanted = environment_variable("TJIT_VARIANT");

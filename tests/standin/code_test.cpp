@@ -17,17 +17,14 @@ struct Workload {
   double most_traffic;
 };
 
-const Target& h100() {
-  static const Target target = make_cuda_backend()->target("sm_90");
-  return target;
-}
+Target h100(const std::string& architecture = "sm_90") { return make_cuda_backend()->target(architecture); }
 
-Generated generated(const Workload& workload) {
-  return {fmt::format("inputs = {{ {} }}\n[outputs]\ny = '{}'\n", workload.inputs, workload.result), h100()};
+Generated generated(const Workload& workload, const Target& target = h100()) {
+  return {fmt::format("inputs = {{ {} }}\n[outputs]\ny = '{}'\n", workload.inputs, workload.result), target};
 }
 
 int most_spilled_bytes(const plan::Plan& plan) {
-  const auto nvrtc = make_cuda_backend()->toolchain(h100());
+  const auto nvrtc = make_cuda_backend()->toolchain(h100(plan.target));
   int most = 0;
   for (const plan::Module& module : plan.modules) {
     for (const KernelUsage& usage : nvrtc->usage(nvrtc->compile(module.source)))
@@ -62,6 +59,8 @@ TEST_CASE("memory-bound work reads 16 bytes at a time, and little more than it m
       {"x = 'f32[65536, 1024]', z = 'f32[65536, 1024]', g = 'f32[1024]'", "layer_norm(x + z, g, g)", 1, 1},
       {"x = 'f16[32768, 4096]', g = 'f16[4096]'", "rms_norm(x, g)", 1, 1},
       {"x = 'f32[32768, 4096]'", "softmax(x)", 1, 1},
+      {"x = 'f32[4096, 32000]'", "softmax(x)", 1, 1},
+      {"x = 'f32[16384, 8192]'", "cumsum(x, axis=0)", 1, 1},
       {"x = 'f32[512, 262144]'", "softmax(x)", 3, 1.51},
       {"x = 'f32[8192, 32000]'", "logsumexp(x, axis=1)", 2, 1.01},
       {"x = 'f32[268435456]'", "sum(x * x)", 2, 1.01},
@@ -85,13 +84,23 @@ TEST_CASE("work that is bound by arithmetic stores nothing large between its sta
        "attention(q, k, v, causal=True)", 1, 1},
       {"q = 'f32[48, 4096, 64]', k = 'f32[48, 4096, 64]', v = 'f32[48, 4096, 64]'", "attention(q, k, v)", 1, 1},
       {"x = 'f32[128, 64, 56, 56]', w = 'f32[64, 64, 3, 3]', b = 'f32[64]'", "relu(conv(x, w, b, padding=1))", 1, 1},
+
       {"x = 'f16[4096, 64, 64]', z = 'f16[4096, 64, 64]'", "relu(x @ z)", 1, 1},
       {"x = 'f32[32768, 3]'", "sum(rsqrt(sum(square(x[None] - x[:, None]), axis=2) + 1), axis=1)", 1, 1},
       {"x = 'f32[4000000, 16]', c = 'f32[32, 16]'", "argmin(sum(square(x[:, None] - c), axis=2), axis=1)", 1, 1},
       {"x = 'f32[8192, 8192]'", "pad(x, 1)[2:, 1:-1] + pad(x, 1)[:-2, 1:-1] + pad(x, 1)[1:-1, 2:] - 3 * x", 1, 1},
   }));
-  CAPTURE(workload.inputs, workload.result);
-  check_work(workload, generated(workload));
+  const std::string architecture = GENERATE("sm_90", "sm_90a");
+  CAPTURE(workload.inputs, workload.result, architecture);
+  check_work(workload, generated(workload, h100(architecture)));
+}
+
+TEST_CASE("quads multiply large f32 products, with what follows them, only for sm_90a") {
+  const Workload layer{"x = 'f32[16384, 768]', w = 'f32[768, 3072]', b = 'f32[3072]'", "gelu(x @ w + b)", 1, 1};
+  const Generated code = generated(layer, h100("sm_90a"));
+  check_work(layer, code);
+  CHECK_THAT(code.plan.modules.at(0).source, ContainsSubstring("wgmma.mma_async"));
+  CHECK(std::holds_alternative<plan::MatmulCall>(generated(layer).step().launches.at(0).call));
 }
 
 TEST_CASE("no kernel of the benchmarks spills more than one register") {

@@ -1,19 +1,31 @@
 #include "core/kernel/gpu/panel.hpp"
 
+#include <algorithm>
+
 #include "core/schedule/gpu/products.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit::loop {
 
-Panel::Panel(const StageContext& context, const tile::Panel& plan, int buffers)
+Index swizzled(int64_t lines, const Index& line, const Index& place) {
+  const Index vector = place / 8 % 8;
+  const bool is_first = line % 8 == 0;
+  Index shuffled = is_first ? vector : 0;
+  for (int bit = 1; bit < 8 && !is_first; bit *= 2) shuffled = shuffled + (vector / bit + line / bit) % 2 * bit;
+  return (place / tile::kSwizzledLine * lines + line) * tile::kSwizzledLine + shuffled * 8 + place % 8;
+}
+
+Panel::Panel(const StageContext& context, const tile::Panel& plan)
     : context_(context),
       plan_(plan),
       shape_(tile::panel_shape(context.stage, plan)),
       memory_(context.builder.add_scratch(storage_of(dtype()), context.builder.function().scratch_bytes,
-                                          buffers * element_count(shape_) * bytes_of(dtype()))) {}
+                                          plan.buffers * element_count(shape_) * bytes_of(dtype()))) {}
 
 Index Panel::position(const Index& buffer, const Index& outer, const Index& inner) const {
-  return buffer * element_count(shape_) + (plan_.is_inner_last ? outer * shape_[1] + inner : inner * shape_[1] + outer);
+  const auto [line, place] = plan_.is_inner_last ? std::pair(outer, inner) : std::pair(inner, outer);
+  return buffer * element_count(shape_) +
+         (plan_.is_swizzled ? swizzled(lines(), line, place) : line * shape_[1] + place);
 }
 
 /// In the background if the hardware can, and otherwise through registers.
@@ -59,8 +71,21 @@ void Panel::fetch(const Index& buffer, const Indices& origin) const {
     patch.spans[first_axis] = {.start = origin[first_axis] + piece[0], .end = stage.axes[first_axis].extent};
     patch.spans[last_axis] = {origin[last_axis] + column,  plan_.width, plan_.width, plan_.width, {},
                               stage.axes[last_axis].extent};
-    copy(patch, last_axis, buffer * element_count(shape_) + piece[0] * shape_[1] + column);
+    copy(patch, last_axis,
+         plan_.is_inner_last ? position(buffer, piece[0], column) : position(buffer, column, piece[0]));
   }
+}
+
+std::deque<Panel> make_panels(const StageContext& context) {
+  // What quads read comes first, since it must be aligned to eight lines.
+  context.builder.function().scratch_bytes += tile::parts_bytes(context.stage);
+  std::deque<Panel> panels;
+  for (const bool is_swizzled : {true, false}) {
+    for (const tile::Panel& plan : context.stage.panels) {
+      if (plan.is_swizzled == is_swizzled) panels.emplace_back(context, plan);
+    }
+  }
+  return panels;
 }
 
 void end_batch(const StageContext& context) {
@@ -69,6 +94,8 @@ void end_batch(const StageContext& context) {
 
 void await_batches(const StageContext& context, int pending) {
   if (context.target.has_matrix_unit) context.builder.effect({.opcode = Opcode::AwaitBatches, .number = pending});
+  if (std::ranges::any_of(context.stage.panels, &tile::Panel::is_swizzled))
+    context.builder.effect({Opcode::ShowToQuads});
   context.builder.barrier();
 }
 

@@ -23,18 +23,16 @@ class Product {
         stage_(context.stage),
         slice_(place_in_product(context)),
         steps_(ceil_div(stage_.axes[kInner].extent, stage_.step(kInner))),
-        buffers_(tile::panel_buffers(stage_)),
+        buffers_(stage_.panels[0].buffers),
         patch_{{{context.origin(kBatch)},
                 context.span(kRows, context.origin(kRows)),
                 context.span(kColumns, context.origin(kColumns)),
                 {}},
-               {}} {
-    for (const tile::Panel& plan : stage_.panels)
-      panels_.emplace_back(context, plan, std::min<int64_t>(buffers_, steps_));
-  }
+               {}},
+        panels_(make_panels(context)) {}
 
   void run() {
-    const int ahead = buffers_ - 1;
+    const int ahead = steps_ <= buffers_ ? buffers_ : buffers_ - 1;
     for (int step = 0; step < ahead; ++step) fetch(step);
     const Accumulators sums(context_, patch_);
     int64_t room = tile::steps_in_run(stage_);
@@ -45,8 +43,7 @@ class Product {
               const Index step =
                   steps_ == 1 ? counted : Indexer::variable(context_.indexer.value(counted), {0, steps_ - 1});
               await_batches(context_, ahead - 1);
-              fetch(step + ahead);
-              add_step(step, partial);
+              add_step(step, partial, [&] { fetch(step + ahead); });
             },
             1);
     if (stage_.axes[kInner].threads > 1) return join_slices(sums);
@@ -68,13 +65,13 @@ class Product {
     end_batch(context_);
   }
 
-  void add_step(const Index& step, const Accumulators& sums) const {
+  void add_step(const Index& step, const Accumulators& sums, const std::function<void()>& fetch_ahead) const {
     const int64_t length = stage_.axes[kInner].unroll;
     ProductStep terms{{}, step % buffers_, slice_ * length, length};
     for (const Panel& panel : panels_) terms.panels.push_back(&panel);
     Patch patch = patch_;
     patch.spans[kInner].start = step * stage_.step(kInner);
-    multiply(context_, patch, terms, sums);
+    multiply(context_, patch, terms, sums, fetch_ahead);
   }
 
   /// The slices' sums take the panels' place, and all threads share the work of adding them up and storing them.

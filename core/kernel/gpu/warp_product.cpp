@@ -1,9 +1,10 @@
 #include "core/kernel/gpu/warp_product.hpp"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <numeric>
+
+#include "core/kernel/gpu/split_product.hpp"
 
 namespace tjit::loop {
 namespace {
@@ -32,13 +33,11 @@ void read_panel(const StageContext& context, const Panel& panel, const Index& bu
   }
 }
 
-void multiply_by_threads(const StageContext& context, Patch patch, const ProductStep& step, const Accumulators& sums) {
+/// Each pass of the loop adds `terms`.
+void multiply_by_threads(const StageContext& context, Patch patch, const ProductStep& step, const Accumulators& sums,
+                         int terms, int unroll) {
   const int inner = step.panels[0]->plan().inner;
   const Index origin = patch.spans[inner].start;
-  const auto terms = static_cast<int>(std::gcd(step.length, 4));
-  // Unrolling lets loads overlap arithmetic, until the loop outgrows the instruction cache.
-  constexpr int kLongestUnrolled = 32;
-  const int unroll = step.length <= kLongestUnrolled ? kLongestUnrolled / terms : 2;
   context.indexer.loop(
       0, step.length / terms,
       [&](const Index& number) {
@@ -51,8 +50,7 @@ void multiply_by_threads(const StageContext& context, Patch patch, const Product
       unroll);
 }
 
-/// A fragment is a word for each thread: of 8 rows or columns, and 16 bytes along the sum. The matrix unit takes two of
-/// them along the sum at a time.
+/// The matrix unit takes two fragments along the sum at a time.
 class MatrixUnit {
  public:
   MatrixUnit(const StageContext& context, const ProductStep& step, const Accumulators& sums)
@@ -66,7 +64,7 @@ class MatrixUnit {
   }
 
   void run() {
-    for (int64_t first = 0; first < step_.length; first += 2 * terms_in_fragment()) {
+    for (int64_t first = 0; first < step_.length; first += 2 * terms_in_fragment(dtype_)) {
       fragments_.clear();
       for (auto& [id, variables] : sums_) {
         for (int column = 0; column < context_.stage.axes[columns_].unroll; column += 2) {
@@ -77,65 +75,22 @@ class MatrixUnit {
   }
 
  private:
-  /// Two neighbouring blocks by two fragments along the sum, in the order of the registers that the matrix unit reads:
-  /// on the left the blocks alternate, and on the right the fragments.
-  using Fragments = std::array<Reg, 4>;
-
-  int64_t terms_in_fragment() const { return 16 / bytes_of(dtype_); }
-
-  const Panel* panel_of(tile::ValueId sum, bool is_left) const {
-    const tile::Stage& stage = context_.stage;
-    for (const tile::ValueId factor : stage.values[stage.values[sum].operands[0]].operands) {
-      for (const Panel* panel : step_.panels) {
-        if (panel->plan().value == tile::before_widening(stage, factor) && (panel->plan().outer == kRows) == is_left)
-          return panel;
-      }
-    }
-    return nullptr;
-  }
-
-  Fragments load(const Panel& panel, int64_t first, int block) const {
-    const tile::Panel& plan = panel.plan();
-    const tile::Axis& axis = context_.stage.axes[plan.outer];
-    const auto place = [&](const Index& fragment, const Index& outer, const Index& inner) {
-      const Index own_block = context_.along[plan.outer] / (8 / axis.run) * 8;
-      const auto [across, along] =
-          plan.outer == kRows ? std::pair(fragment % 2, fragment / 2) : std::pair(fragment / 2, fragment % 2);
-      return panel.position(step_.buffer, (across + block) * (int64_t{axis.threads} * axis.run) + own_block + outer,
-                            step_.first + first + along * terms_in_fragment() + inner);
-    };
-    const Index lane = context_.thread % context_.target.warp_threads;
-    Fragments words{};
-    if (dtype_ == DType::F32) {
-      for (int word = 0; word < 4; ++word)
-        words[word] =
-            b_.pure({Opcode::ToTf32, {DType::U32}, {panel.array().reload(place(word, lane / 4, lane % 4), 1)}});
-      return words;
-    }
-    const Index row = plan.is_inner_last ? place(lane / 8, lane % 8, 0) : place(lane / 8, 0, lane % 8);
-    Instruction instruction = panel.array().access(Opcode::LoadFragments, row, 4, kNone);
-    instruction.type.dtype = DType::U32;
-    instruction.constant = {DType::Bool, plan.is_inner_last ? 0U : 1U};
-    const Reg loaded = b_.effect(std::move(instruction));
-    for (int word = 0; word < 4; ++word) words[word] = b_.extract(loaded, word);
-    return words;
-  }
-
   Fragments fragments(const Panel* panel, int64_t first, int block) {
-    if (panel == nullptr) {
-      const int64_t word = first / terms_in_fragment();
-      return {step_.held[block][word], step_.held[block + 1][word], step_.held[block][word + 1],
-              step_.held[block + 1][word + 1]};
-    }
+    if (panel == nullptr) return step_.held[block / 2][first / (2 * terms_in_fragment(dtype_))];
     const auto [known, is_new] = fragments_.try_emplace({panel, block});
-    if (is_new) known->second = load(*panel, first, block);
+    if (!is_new) return known->second;
+    known->second = load_fragments(context_, *panel, step_.buffer, step_.first + first, block);
+    if (dtype_ == DType::F32) {
+      for (Reg& word : known->second) word = b_.pure({Opcode::ToTf32, {DType::U32}, {b_.bitcast(word, DType::F32)}});
+    }
     return known->second;
   }
 
   void multiply(tile::ValueId id, int64_t first, int row, int column) {
     const int block = column / 2;
-    const Fragments left = fragments(panel_of(id, true), first, row);
-    const Fragments right = fragments(panel_of(id, false), first, block - block % 2);
+    const auto [left_panel, right_panel] = step_.factors(context_.stage, id);
+    const Fragments left = fragments(left_panel, first, row);
+    const Fragments right = fragments(right_panel, first, block - block % 2);
     Instruction instruction{Opcode::MatrixStep,
                             {DType::F32, 4},
                             {left[0], left[1], left[2], left[3], right[block % 2 * 2], right[block % 2 * 2 + 1]}};
@@ -160,7 +115,7 @@ class MatrixUnit {
 /// The matrix unit dictates its shape. In the other, each pair of neighbours and each pair two apart read the same
 /// place in one panel, which is when scratch memory serves half a warp's vectors at once.
 WarpShape warp_shape(const tile::Stage& stage) {
-  return stage.uses_matrix_unit ? WarpShape{{2, 3, 4}, {0, 1}} : WarpShape{{1, 4}, {0, 2, 3}};
+  return stage.uses_matrix_unit() ? WarpShape{{2, 3, 4}, {0, 1}} : WarpShape{{1, 4}, {0, 2, 3}};
 }
 
 Index place_in_product(StageContext& context) {
@@ -179,9 +134,32 @@ Index place_in_product(StageContext& context) {
   return warp;
 }
 
-void multiply(const StageContext& context, Patch patch, const ProductStep& step, const Accumulators& sums) {
-  if (context.stage.uses_matrix_unit) return MatrixUnit(context, step, sums).run();
-  multiply_by_threads(context, std::move(patch), step, sums);
+std::pair<const Panel*, const Panel*> ProductStep::factors(const tile::Stage& stage, tile::ValueId sum) const {
+  std::pair<const Panel*, const Panel*> found;
+  for (const tile::ValueId factor : stage.values[stage.values[sum].operands[0]].operands) {
+    for (const Panel* panel : panels) {
+      if (panel->plan().value == tile::before_widening(stage, factor))
+        (panel->plan().outer == kRows ? found.first : found.second) = panel;
+    }
+  }
+  return found;
+}
+
+void multiply(const StageContext& context, Patch patch, const ProductStep& step, const Accumulators& sums,
+              const std::function<void()>& fetch_ahead) {
+  if (context.stage.multiplier == tile::Multiplier::Quads)
+    return multiply_in_parts(context, patch, step, sums, fetch_ahead);
+  fetch_ahead();
+  if (context.stage.multiplier == tile::Multiplier::Warps) return MatrixUnit(context, step, sums).run();
+  const auto terms = static_cast<int>(std::gcd(step.length, 4));
+  // Unrolling lets loads overlap arithmetic, until the loop outgrows the instruction cache.
+  constexpr int kLongestUnrolled = 32;
+  multiply_by_threads(context, std::move(patch), step, sums, terms,
+                      step.length <= kLongestUnrolled ? kLongestUnrolled / terms : 2);
+}
+
+void multiply_singly(const StageContext& context, Patch patch, const ProductStep& step, const Accumulators& sums) {
+  multiply_by_threads(context, std::move(patch), step, sums, 1, 1);
 }
 
 }  // namespace tjit::loop

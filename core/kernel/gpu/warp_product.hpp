@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "core/kernel/accumulators.hpp"
-#include "core/kernel/gpu/panel.hpp"
+#include "core/kernel/gpu/fragments.hpp"
 
 namespace tjit::loop {
 
@@ -24,11 +24,18 @@ struct ProductStep {
   Index buffer;
   Index first;
   int64_t length = 0;
-  /// For the matrix unit, a left operand that is in registers and has no panel: words of two halves, by row and column.
-  std::vector<std::vector<Reg>> held;
+  /// For warps, a left operand of halves that is in registers and has no panel: by pairs of rows, and along the sum.
+  std::vector<std::vector<Fragments>> held;
+
+  /// The panels of the left and the right factor of a sum's terms.
+  std::pair<const Panel*, const Panel*> factors(const tile::Stage& stage, tile::ValueId sum) const;
 };
 
-/// Adds a step's terms to the sums of a patch, whose span of the summed axis starts where the panels do.
-void multiply(const StageContext& context, Patch patch, const ProductStep& step, const Accumulators& sums);
+/// Adds a step's terms to the sums of a patch, whose span of the summed axis starts where the panels do. It calls
+/// `fetch_ahead` where that holds up the multiplications least.
+void multiply(const StageContext& context, Patch patch, const ProductStep& step, const Accumulators& sums,
+              const std::function<void()>& fetch_ahead);
+/// The same without the matrix unit or the other threads, in as little code as can be.
+void multiply_singly(const StageContext& context, Patch patch, const ProductStep& step, const Accumulators& sums);
 
 }  // namespace tjit::loop

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/schedule/footprint.hpp"
+#include "core/schedule/gpu/map_threads.hpp"
 #include "core/schedule/gpu/size_groups.hpp"
 
 namespace tjit::tile {
@@ -21,7 +22,7 @@ double tile_points(const Kernel& kernel) {
 /// A launch costs a GPU microseconds, so brief stages join a kernel even if that repeats them or leaves it no grid.
 class GpuRules final : public FusionRules {
  public:
-  explicit GpuRules(const Target& target) : scratch_bytes_(target.cache_bytes) {}
+  explicit GpuRules(const Target& target) : target_(target) {}
 
   bool feeds_scatters() const override { return false; }
   bool needs_grid() const override { return false; }
@@ -56,11 +57,17 @@ class GpuRules final : public FusionRules {
            std::any_of(stage.axes.begin(), stage.axes.begin() + stage.parallel, is_walked);
   }
 
-  /// The limit is hard, and padding and reductions need some of it.
-  int64_t most_local_bytes() const override { return scratch_bytes_ * 3 / 4; }
+  /// The limit is hard, and padding and reductions need some of it. A row that needs the largest team fills a processor
+  /// anyway.
+  int64_t most_local_bytes(const Kernel& kernel) const override {
+    const bool is_alone = std::ranges::any_of(kernel.stages, [](const Stage& stage) {
+      return stage.is_serial(stage.lane_axis) && stage.axes[stage.lane_axis].threads == kLargestTeam;
+    });
+    return (is_alone ? target_.max_scratch_bytes : target_.cache_bytes) * 3 / 4;
+  }
 
  private:
-  int64_t scratch_bytes_;
+  const Target& target_;
 };
 
 }  // namespace

@@ -7,13 +7,14 @@
 #include "core/schedule/gpu/products.hpp"
 #include "core/schedule/normalise_axes.hpp"
 #include "core/schedule/stage_copy.hpp"
+#include "core/support/error.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit::tile {
 namespace {
 
 using Kind = Value::Kind;
-constexpr int kKeys = kInner;
+
 /// A thread's sums for more columns than this would not fit its registers, nor deeper queries a group's scratch memory.
 constexpr int64_t kMostColumns = 128;
 constexpr int64_t kMostDepth = 256;
@@ -82,42 +83,61 @@ bool is_only_rounded(const Stage& stage, ValueId id, DType half) {
   return std::ranges::all_of(stage.values, rounds) && std::ranges::count(stage.stores, id, &Store::value) == 0;
 }
 
+Multiplier multiplier_for(const Stage& stage, DType dtype, const ScheduleOptions& options) {
+  // Below these, most of a quad's work would be on padding.
+  constexpr int64_t kLeastRows = 40;
+  constexpr int64_t kLeastSide = 32;
+  const bool fills_quads = options.target.has_quads && stage.axes[kRows].extent >= kLeastRows &&
+                           std::min(stage.axes[kKeys].extent, stage.axes[kColumns].extent) >= kLeastSide;
+  if (!suits_matrix_unit(dtype, options))
+    return fills_quads && dtype == DType::F32 ? Multiplier::Quads : Multiplier::Threads;
+  return fills_quads && is_half(dtype) && stage.rank() > kDepth ? Multiplier::Quads : Multiplier::Warps;
+}
+
 void add_panels(Stage& stage, const Tensors& tensors, const ScheduleOptions& options) {
   const ValueId blend = find_value(stage, is_blend_value);
   const auto [weight, value] = factors_of(stage, blend);
   const DType dtype = stage.values[value].dtype;
   stage.panels = {panel_for(stage, tensors, value, kColumns, kKeys)};
-  stage.uses_matrix_unit = stage.axes[kRows].extent > 1 && stage.axes[kColumns].extent > 1 &&
-                           suits_matrix_unit(dtype, dtype, options) &&
-                           (!is_half(dtype) || is_only_rounded(stage, blend, dtype));
+  bool is_matrix = stage.axes[kRows].extent > 1 && stage.axes[kColumns].extent > 1 &&
+                   (!is_half(dtype) || is_only_rounded(stage, blend, dtype));
   if (stage.rank() > kDepth) {
     const std::vector<AxisSet> varies = dependences(stage);
     const auto [left, right] = factors_of(stage, find_value(stage, [](const Value& any) { return any.kept != 0; }));
     for (const ValueId factor : {left, right}) {
       stage.panels.push_back(panel_for(stage, tensors, factor, holds(varies[factor], kRows) ? kRows : kKeys, kDepth));
-      stage.uses_matrix_unit &= stage.values[factor].dtype == dtype;
+      is_matrix &= stage.values[factor].dtype == dtype;
     }
   }
-  if (!stage.uses_matrix_unit || !is_half(dtype)) stage.panels.insert(stage.panels.begin(), {weight, kRows, kKeys});
+  if (is_matrix) stage.multiplier = multiplier_for(stage, dtype, options);
+  if (!stage.uses_matrix_unit() || !is_half(dtype)) stage.panels.insert(stage.panels.begin(), {weight, kRows, kKeys});
+  for (Panel& panel : stage.panels) {
+    panel.is_swizzled = stage.multiplier == Multiplier::Quads && is_half(dtype) && panel.outer != kRows;
+    panel.buffers = panel.is_swizzled ? 2 : 1;
+  }
 }
 
 /// Starts from the largest tile that the registers hold, and halves it until it fits and there are groups enough.
 void choose_steps(Stage& stage, const Target& target) {
-  const bool is_tf32 = stage.uses_matrix_unit && stage.values[stage.panels.back().value].dtype == DType::F32;
-  const int64_t lanes = stage.uses_matrix_unit ? 4 : 8;
-  const int64_t columns =
-      round_up(std::min(stage.axes[kColumns].extent, kMostColumns), stage.uses_matrix_unit ? 16 : 32);
+  const bool is_for_quads = stage.multiplier == Multiplier::Quads;
+  const bool is_swizzled = stage.panels[0].is_swizzled;
+  const bool has_wide_fragments =
+      stage.uses_matrix_unit() && stage.values[stage.panels.back().value].dtype == DType::F32;
+  const int64_t lanes = stage.uses_matrix_unit() ? 4 : 8;
+  const int64_t least_columns = is_swizzled ? kSwizzledLine : 4 * lanes;
+  const int64_t columns = round_up(std::min(stage.axes[kColumns].extent, kMostColumns), least_columns);
   spread_warps(stage, kColumns, 1, static_cast<int>(columns / lanes));
   if (stage.rank() > kDepth)
     stage.axes[kDepth].unroll = static_cast<int>(round_up(stage.axes[kDepth].extent, least_terms(stage)));
 
-  int rows = is_tf32 && columns > 64 ? 2 : 4;
-  int warps = 4;
-  int keys = stage.axes[kKeys].extent > 32 ? 64 : 32;
+  int rows = is_for_quads || (has_wide_fragments && columns > 64) ? 2 : 4;
+  int warps = is_for_quads ? 2 * kQuadWarps : 4;
+  int keys = stage.axes[kKeys].extent > 32 || is_swizzled ? 64 : 32;
+  if (is_swizzled && stage.axes[kKeys].extent > keys && stage.step(kDepth) <= kMostColumns) keys *= 2;
   const auto fits = [&] {
     spread_warps(stage, kRows, warps, rows);
     spread_warps(stage, kKeys, 1, static_cast<int>(keys / lanes));
-    return panel_bytes(stage) <= target.max_scratch_bytes;
+    return panel_bytes(stage) + parts_bytes(stage) <= target.max_scratch_bytes;
   };
   const auto is_too_coarse = [&] {
     const int64_t groups = stage.axes[kBatch].extent * ceil_div(stage.axes[kRows].extent, stage.step(kRows));
@@ -126,6 +146,8 @@ void choose_steps(Stage& stage, const Target& target) {
   if (!fits()) keys = 32;
   while ((!fits() || is_too_coarse()) && rows > 2) rows /= 2;
   while (!fits() && warps > 1) warps /= 2;
+  if (is_too_coarse()) warps = std::min(warps, kQuadWarps);
+  ensure(fits(), "attention's panels do not fit");
 }
 
 }  // namespace

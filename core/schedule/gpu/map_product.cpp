@@ -57,6 +57,15 @@ std::pair<AxisSet, AxisSet> rows_and_columns(const Stage& stage) {
   return best;
 }
 
+struct Tiling {
+  int rows;  ///< Of each thread.
+  int columns;
+  int row_warps;
+  int column_warps;
+  int slices;  ///< The ways in which warps share out each step of the sum,
+  int terms;   ///< and what each gets.
+};
+
 class ProductMapper {
  public:
   ProductMapper(Stage stage, const Tensors& tensors, const ScheduleOptions& options)
@@ -66,12 +75,22 @@ class ProductMapper {
       if (holds(varies[id], kRows) != holds(varies[id], kColumns))
         stage_.panels.push_back(panel_for(stage_, tensors, id, holds(varies[id], kRows) ? kRows : kColumns, kInner));
     }
-    stage_.uses_matrix_unit = true;
+
     for (const ValueId id : term_values(stage_)) {
       const Value& value = stage_.values[id];
       const bool is_for_each_pair = holds(varies[id], kRows) && holds(varies[id], kColumns);
       if (value.is(Kind::Map) && is_for_each_pair) cost_.instructions += info(value.op).cost;
-      if (value.is(Kind::Accumulate)) note_sum(value, options);
+      if (value.is(Kind::Accumulate)) note_sum(value);
+    }
+    if (!is_dot_) return;
+    const DType dtype = stage_.values[stage_.panels[0].value].dtype;
+    if (std::ranges::any_of(stage_.panels,
+                            [&](const Panel& panel) { return stage_.values[panel.value].dtype != dtype; }))
+      return;
+    if (suits_matrix_unit(dtype, options)) {
+      multipliers_ = {Multiplier::Warps};
+    } else if (dtype == DType::F32 && sum_dtype_ == dtype && target_.has_quads) {
+      multipliers_.push_back(Multiplier::Quads);
     }
   }
 
@@ -79,17 +98,14 @@ class ProductMapper {
   std::optional<Stage> quickest(int64_t period) {
     std::optional<Stage> best;
     double least = std::numeric_limits<double>::infinity();
-    if (terms_in_step(period, 1) == 0 || stage_.panels.size() > kMostPanels) return best;
+    if (stage_.panels.size() > kMostPanels) return best;
     const std::vector<Panel> panels = stage_.panels;
-    for (const auto& [rows, columns] : register_tiles()) {
-      for (const auto& [row_warps, column_warps, slices] : arrangements()) {
+    for (const Multiplier multiplier : multipliers_) {
+      stage_.multiplier = multiplier;
+      stage_.panels = panels;
+      for (const Tiling& tiling : multiplier == Multiplier::Quads ? quad_tilings() : warp_tilings(period)) {
         stage_.panels = panels;
-        const int terms = terms_in_step(period, slices);
-        spread_warps(stage_, kRows, row_warps, rows);
-        spread_warps(stage_, kColumns, column_warps, columns);
-        stage_.axes[kInner] = {.extent = stage_.axes[kInner].extent, .unroll = terms, .threads = slices};
-        for (Panel& panel : stage_.panels)
-          panel.width = panel.is_inner_last ? std::gcd(panel.width, terms) : panel.width;
+        adopt(tiling);
         if (const double time = product_cycles(stage_, cost_, target_); time < least)
           std::tie(least, best) = std::pair(time, stage_);
       }
@@ -98,7 +114,19 @@ class ProductMapper {
   }
 
  private:
-  void note_sum(const Value& sum, const ScheduleOptions& options) {
+  void adopt(const Tiling& tiling) {
+    spread_warps(stage_, kRows, tiling.row_warps, tiling.rows);
+    spread_warps(stage_, kColumns, tiling.column_warps, tiling.columns);
+    stage_.axes[kInner] = {.extent = stage_.axes[kInner].extent, .unroll = tiling.terms, .threads = tiling.slices};
+    for (Panel& panel : stage_.panels)
+      panel.width = panel.is_inner_last ? std::gcd(panel.width, tiling.terms) : panel.width;
+    constexpr int64_t kRoomForBuffers = 64 << 10;
+    const int64_t buffers = std::min(std::clamp<int64_t>(kRoomForBuffers / panel_bytes(stage_), 2, 4),
+                                     ceil_div(stage_.axes[kInner].extent, stage_.step(kInner)));
+    for (Panel& panel : stage_.panels) panel.buffers = static_cast<int>(buffers);
+  }
+
+  void note_sum(const Value& sum) {
     const Value& term = stage_.values[sum.operands[0]];
     const auto panel_of = [&](int slot) {
       return std::ranges::find(stage_.panels, before_widening(stage_, term.operands[slot]), &Panel::value);
@@ -106,11 +134,10 @@ class ProductMapper {
     const bool is_dot = sum.reduction == Reduction::Sum && term.is(ScalarOp::Mul) &&
                         panel_of(0) != stage_.panels.end() && panel_of(1) != stage_.panels.end() &&
                         panel_of(0)->outer != panel_of(1)->outer;
-    const auto dtype_of = [&](int slot) { return stage_.values[panel_of(slot)->value].dtype; };
+
     is_dot_ &= is_dot && sum_dtype_.value_or(sum.dtype) == sum.dtype;
     sum_dtype_ = sum.dtype;
-    stage_.uses_matrix_unit &= is_dot_ && dtype_of(0) == stage_.values[stage_.panels[0].value].dtype &&
-                               suits_matrix_unit(dtype_of(0), dtype_of(1), options);
+
     cost_.sum_bytes += bytes_of(term.dtype) + (is_positional(sum.reduction) ? bytes_of(sum.dtype) : 0);
     cost_.instructions += is_dot ? 0 : 1;
   }
@@ -121,7 +148,7 @@ class ProductMapper {
     const int64_t extent = stage_.axes[kInner].extent;
     const int least = least_terms(stage_);
     constexpr int64_t kLongSum = 256;
-    const int usual = stage_.uses_matrix_unit ? 2 * least : is_dot_ && slices == 1 && extent >= kLongSum ? 32 : 16;
+    const int usual = stage_.uses_matrix_unit() ? 2 * least : is_dot_ && slices == 1 && extent >= kLongSum ? 32 : 16;
     if (is_dot_) {
       const int64_t unit = std::lcm(period, least) <= kMost ? std::lcm(period, least) : least;
       return static_cast<int>(round_up(std::min<int64_t>(usual, extent), unit));
@@ -135,18 +162,34 @@ class ProductMapper {
   }
 
   std::vector<std::pair<int, int>> register_tiles() const {
-    if (stage_.uses_matrix_unit) return {{8, 16}, {8, 8}, {4, 16}, {4, 8}, {4, 4}, {2, 4}};
+    if (stage_.uses_matrix_unit()) return {{8, 16}, {8, 8}, {4, 16}, {4, 8}, {4, 4}, {2, 4}};
     return {{8, 8}, {4, 8}, {8, 4}, {4, 4}, {4, 2}, {2, 2}};
   }
 
-  /// The warps along the rows, along the columns, and along the sum.
-  std::vector<std::array<int, 3>> arrangements() const {
+  std::vector<Tiling> warp_tilings(int64_t period) const {
     constexpr int kMostWarps = 8;
-    std::vector<std::array<int, 3>> all;
-    for (int slices = 1; slices <= (is_dot_ ? kMostWarps : 1); slices *= 2) {
-      for (int rows = 1; rows * slices <= kMostWarps; rows *= 2) {
-        for (int columns = 1; rows * columns * slices <= kMostWarps; columns *= 2)
-          all.push_back({rows, columns, slices});
+    std::vector<Tiling> all;
+    for (const auto& [rows, columns] : register_tiles()) {
+      for (int slices = 1; slices <= (is_dot_ ? kMostWarps : 1); slices *= 2) {
+        const int terms = terms_in_step(period, slices);
+        for (int down = 1; terms > 0 && down * slices <= kMostWarps; down *= 2) {
+          for (int across = 1; down * across * slices <= kMostWarps; across *= 2)
+            all.push_back({rows, columns, down, across, slices, terms});
+        }
+      }
+    }
+    return all;
+  }
+
+  /// A quad's warps lie along the rows.
+  static std::vector<Tiling> quad_tilings() {
+    constexpr int kMostQuads = 4;
+    std::vector<Tiling> all;
+    for (const int columns : {32, 24, 16, 12, 8, 4}) {
+      for (int slices = 1; slices <= kMostQuads; slices *= 2) {
+        for (int quads = 1; quads * slices <= kMostQuads; quads *= 2) {
+          for (const int terms : {64, 32}) all.push_back({2, columns, quads * kQuadWarps, 1, slices, terms});
+        }
       }
     }
     return all;
@@ -157,6 +200,7 @@ class ProductMapper {
   bool is_dot_ = true;  ///< Each sum is of products of two panels' elements, and all have one dtype.
   std::optional<DType> sum_dtype_;
   TermCost cost_;
+  std::vector<Multiplier> multipliers_{Multiplier::Threads};
 };
 
 /// The terms in the innermost axes of a window.

@@ -17,8 +17,7 @@ namespace {
 using Kind = Value::Kind;
 
 constexpr int kUsualTeam = 256;
-/// Any more, and a thread may not have 128 registers.
-constexpr int kLargestTeam = 512;
+
 /// These bound the unrolled body, and with it registers and compile time.
 constexpr double kMostOperations = 1024;
 constexpr int kMostSums = 32;
@@ -165,11 +164,23 @@ class ThreadMapper {
   /// A thread takes a run of the scanned axis at a time, which spreads the exchanges and has several loads in flight.
   void spread_scan() {
     Axis& scanned = stage_.axes.back();
-    const int threads = stage_.is_serial(stage_.lane_axis) ? target_.warp_threads : 1;
+    const int threads = stage_.is_serial(stage_.lane_axis) ? target_.warp_threads : deepen_columns();
     const int run = operations(false) * 8 <= kMostOperations ? 8 : 1;
     scanned.unroll = scanned.run = power_of_two_from(ceil_div(scanned.extent, threads), run);
     scanned.threads = power_of_two_from(ceil_div(scanned.extent, scanned.run), threads);
   }
+
+  /// If long columns are too few to fill the GPU, a warp takes vectors of some of them, several runs deep. Gives that
+  /// depth.
+  int deepen_columns() {
+    constexpr int64_t kLongColumn = 256;
+    if (patches() >= plenty() || stage_.axes.back().extent < kLongColumn) return 1;
+    lanes().unroll = lanes().run = std::min(width_along(stage_.lane_axis), 4);
+    const int depth = power_of_two_from(std::llround(plenty() / 5 / patches()), target_.warp_threads / 2);
+    lanes().threads = target_.warp_threads / depth;
+    return depth;
+  }
+
   /// Doubles the unrolling of the parallel axis whose copies share most of the loop, if that is worth the registers.
   bool share_more() {
     const double sums = sum_bytes() / 4 * copies(~stage_.serial_axes());
@@ -210,7 +221,7 @@ class ThreadMapper {
   void spread_along_rows() {
     const int64_t runs = lanes().extent / lanes().run;
     lanes().threads =
-        std::max(power_of_two_from(runs, 8), power_of_two_from(ceil_div(lanes().extent, kHeldElements), kUsualTeam));
+        std::max(power_of_two_from(runs, 8), power_of_two_from(ceil_div(lanes().extent, kHeldElements), kLargestTeam));
     // A thread asks for all that it holds at once, so a few warps keep a processor's memory busy.
     add_threads(stage_.lane_axis, plenty() / 8, 1, kUsualTeam);
     add_threads(stage_.lane_axis, plenty(), 8, kLargestTeam);

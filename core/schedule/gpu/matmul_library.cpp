@@ -62,7 +62,7 @@ bool has_windows(const Graph& graph, NodeId id) {
          std::ranges::any_of(view->indices, [](const Index& index) { return index.terms().size() > 1; });
 }
 
-bool suits_library(const Graph& graph, const Node& node, bool allows_tf32) {
+bool suits_library(const Graph& graph, const Node& node, const Target& target, bool allows_tf32) {
   if (!node.is<op::Contract>() || is_blend(node.as<op::Contract>()->reduction) || !is_float(node.type.dtype))
     return false;
   const MatrixForm form(graph, node);
@@ -79,6 +79,8 @@ bool suits_library(const Graph& graph, const Node& node, bool allows_tf32) {
   constexpr double kLeastWithout = 1 << 29;
   const bool has_tensor_cores =
       allows_tf32 || node.type.dtype == DType::F64 || is_free_cast(graph, graph[node.operands[0]]);
+  // A generated kernel has quads multiply f32 in parts, which is quicker than the library.
+  if (!has_tensor_cores && target.has_quads) return false;
   const double multiply_adds = static_cast<double>(node.type.size()) *
                                static_cast<double>(has_tensor_cores ? inner : std::min(inner, kTermsInPiece));
   return least >= kLeastSide && node.type.size() / form.size(MatrixForm::Batch) > kOneTile &&
@@ -161,11 +163,11 @@ std::optional<LibraryProduct> library_product(const Graph& graph, NodeId id,
   return !rounds || std::ranges::all_of(product.operands, is_widened) ? std::optional(found) : std::nullopt;
 }
 
-Computation shape_for_matmul_library(const Computation& computation, bool allows_tf32) {
+Computation shape_for_matmul_library(const Computation& computation, const Target& target, bool allows_tf32) {
   const std::vector<bool> is_score = find_scores(computation.graph);
   const std::vector<int> uses = count_uses(computation);
   return rewrite(computation, [&](Graph& graph, Node node, NodeId old) {
-    if (!is_score[old] && suits_library(graph, node, allows_tf32)) return as_matrices(graph, node);
+    if (!is_score[old] && suits_library(graph, node, target, allows_tf32)) return as_matrices(graph, node);
     for (size_t slot = 0; (node.is(ScalarOp::Cast) || node.is(ScalarOp::Add)) && slot < node.operands.size(); ++slot) {
       if (uses[computation.graph[old].operands[slot]] != 1) continue;
       if (const std::optional<NodeId> moved = before_view(graph, node, slot)) return *moved;

@@ -48,29 +48,29 @@ Panel panel_for(const Stage& stage, const Tensors& tensors, ValueId value, int o
   return {value, outer, inner, is_inner_last, merit(is_inner_last ? inner : outer).first};
 }
 
-bool suits_matrix_unit(DType left, DType right, const ScheduleOptions& options) {
-  return options.target.has_matrix_unit && left == right &&
-         (is_half(left) || (left == DType::F32 && options.allows_tf32));
+bool suits_matrix_unit(DType dtype, const ScheduleOptions& options) {
+  return options.target.has_matrix_unit && (is_half(dtype) || (dtype == DType::F32 && options.allows_tf32));
 }
 
 int least_terms(const Stage& stage) {
+  if (stage.multiplier == Multiplier::Quads) return kQuadTerms;
   int terms = 4;
   for (const Panel& panel : stage.panels)
-    terms = std::max(terms, stage.uses_matrix_unit ? 2 * kVectorBytes / bytes_of(stage, panel)
-                            : panel.is_inner_last  ? panel.width
-                                                   : 1);
+    terms = std::max(terms, stage.uses_matrix_unit() ? 2 * kVectorBytes / bytes_of(stage, panel)
+                            : panel.is_inner_last    ? panel.width
+                                                     : 1);
   return terms;
 }
 
 void spread_warps(Stage& stage, int axis, int warps, int unroll) {
   Axis& own = stage.axes[axis];
   own.unroll = unroll;
-  own.threads = warps * ((axis == kRows) == stage.uses_matrix_unit ? 8 : 4);
-  own.run = stage.uses_matrix_unit && axis != kRows ? 2 : 1;
+  own.threads = warps * ((axis == kRows) == stage.uses_matrix_unit() ? 8 : 4);
+  own.run = stage.uses_matrix_unit() && axis != kRows ? 2 : 1;
   for (Panel& panel : stage.panels) {
     if (panel.outer != axis || panel.is_inner_last) continue;
     panel.width = static_cast<int>(std::gcd(panel.width, stage.step(axis)));
-    if (!stage.uses_matrix_unit) own.run = std::gcd(unroll, kVectorBytes / bytes_of(stage, panel));
+    if (!stage.uses_matrix_unit()) own.run = std::gcd(unroll, kVectorBytes / bytes_of(stage, panel));
   }
 }
 
@@ -86,21 +86,36 @@ Shape panel_shape(const Stage& stage, const Panel& panel) {
   const int64_t vector = kVectorBytes / bytes_of(stage, panel);
   const auto [first, last] =
       panel.is_inner_last ? std::pair(panel.outer, panel.inner) : std::pair(panel.inner, panel.outer);
-  return {stage.step(first), (ceil_div(stage.step(last), vector) | 1) * vector};
+  if (panel.is_swizzled) return {stage.step(first), round_up(stage.step(last), kSwizzledLine)};
+  // From a transposed panel of f32, the matrix unit's threads read eight elements of each of four rows at once.
+  const bool is_read_in_eights = stage.uses_matrix_unit() && !panel.is_inner_last && bytes_of(stage, panel) == 4;
+  const int64_t unit = is_read_in_eights ? 8 : vector;
+  return {stage.step(first), (ceil_div(stage.step(last), unit) | 1) * unit};
 }
 
 int64_t panel_bytes(const Stage& stage) {
   int64_t bytes = 0;
-  for (const Panel& panel : stage.panels) bytes += element_count(panel_shape(stage, panel)) * bytes_of(stage, panel);
+  for (const Panel& panel : stage.panels)
+    bytes += panel.buffers * element_count(panel_shape(stage, panel)) * bytes_of(stage, panel);
   return bytes;
 }
 
-int panel_buffers(const Stage& stage) {
-  constexpr int64_t kRoom = 64 << 10;
-  return static_cast<int>(std::clamp<int64_t>(kRoom / panel_bytes(stage), 2, 4));
+int64_t parts_bytes(const Stage& stage, const Panel& panel) {
+  if (stage.multiplier != Multiplier::Quads || panel.outer == kRows || panel.is_swizzled) return 0;
+  return stage.step(panel.outer) * round_up(kParts * stage.step(panel.inner), kSwizzledLine) * bytes_of(DType::BF16);
 }
 
-int64_t steps_in_run(const Stage& stage) { return (stage.uses_matrix_unit ? 1024 : 640) / stage.axes[kInner].unroll; }
+int64_t parts_bytes(const Stage& stage) {
+  std::array<int64_t, kDepth + 1> by_inner{};
+  for (const Panel& panel : stage.panels) by_inner[panel.inner] += parts_bytes(stage, panel);
+  return std::ranges::max(by_inner);
+}
+
+int64_t steps_in_run(const Stage& stage) {
+  // Quads sum each step by itself.
+  if (stage.multiplier == Multiplier::Quads) return 512;
+  return (stage.uses_matrix_unit() ? 1024 : 640) / stage.axes[kInner].unroll;
+}
 
 Shape slices_shape(const Stage& stage) {
   return {stage.axes[kInner].threads, stage.step(kRows), stage.step(kColumns) + 8};

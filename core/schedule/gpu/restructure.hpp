@@ -10,14 +10,14 @@ namespace tjit {
 Computation form_blends(const Computation& computation);
 
 /// Takes the maximum and the sum of a long softmax a piece at a time, so that both come from one pass over it.
-Computation split_softmax(const Computation& computation);
+Computation split_softmax(const Computation& computation, const Target& target);
 
 /// Turns an adding scatter with few places to choose from into a sum, for each place, of the updates that go there.
 Computation search_small_scatters(const Computation& computation);
 
 /// Gives each large dense product to the matrix library, in the form [batch, m, k] @ [batch, k, n], and moves the
 /// rounding and the bias that follow it ahead of the view that restores its shape.
-Computation shape_for_matmul_library(const Computation& computation, bool allows_tf32);
+Computation shape_for_matmul_library(const Computation& computation, const Target& target, bool allows_tf32);
 
 /// What the library computes in one call.
 struct LibraryProduct {

@@ -12,8 +12,29 @@ namespace {
 
 using enum ScalarOp;
 
-/// A group holds a row up to this long in its registers.
-constexpr int64_t kLongestWhole = 8192;
+constexpr int64_t kPiece = 4096;
+
+/// For each node, how many of its users read all of it. One that only a gather reads is computed in those places alone.
+std::vector<int> count_whole_reads(const Computation& computation) {
+  const Graph& graph = computation.graph;
+  std::vector<int> reads(graph.size());
+  for (const NodeId result : computation.results) ++reads[result];
+  for (NodeId id = graph.size(); id-- > 0;) {
+    const Node& node = graph[id];
+    const bool is_gather = node.is<op::View>() && node.operands.size() > 1;
+    if (is_gather || (reads[id] == 0 && (node.is<op::Map>() || node.is<op::View>()))) continue;
+    for (const NodeId operand : node.operands) ++reads[operand];
+  }
+  return reads;
+}
+
+/// A group's registers hold a row of two pieces with ease, and of eight if it has a processor to itself. That pays if
+/// it spares a second pass, and there are rows enough for all processors.
+bool is_held_whole(const TensorType& scores, bool is_read_again, const Target& target) {
+  const int64_t length = scores.shape.back();
+  const bool has_many_rows = scores.size() >= 2 * length * target.processors;
+  return length <= kPiece * (is_read_again && has_many_rows ? 8 : 2);
+}
 
 /// A row's pieces, the last one filled up with -inf, and their maxima.
 struct Pieces {
@@ -29,7 +50,7 @@ NodeId along_last(Graph& graph, NodeId x, const Shape& shape) {
 Pieces cut(Graph& graph, NodeId x) {
   Shape shape = graph.shape(x);
   const int axis = graph.type(x).rank() - 1;
-  const int64_t count = ceil_div(shape[axis], kLongestWhole / 2);
+  const int64_t count = ceil_div(shape[axis], kPiece);
   shape.push_back(round_up(ceil_div(shape[axis], count), 8));
   shape[axis] = count;
   const NodeId scores =
@@ -53,15 +74,17 @@ NodeId total_weight(Graph& graph, const Pieces& pieces) {
 
 }  // namespace
 
-Computation split_softmax(const Computation& computation) {
+Computation split_softmax(const Computation& computation, const Target& target) {
   const Graph& before = computation.graph;
+  const std::vector<int> reads = count_whole_reads(computation);
   std::unordered_map<NodeId, NodeId> peak_of_total;
   std::unordered_map<NodeId, Pieces> pieces;
   for (NodeId id = 0; id < before.size(); ++id) {
     const std::optional<Softmax> softmax = match_total_weight(before, id);
     if (!softmax || before.dtype(id) != DType::F32) continue;
     const TensorType& type = before.type(softmax->scores);
-    if (softmax->axes != std::vector{type.rank() - 1} || type.shape.back() <= kLongestWhole) continue;
+    const bool is_read_again = reads[softmax->weights] > 1 || reads[before[softmax->weights].operands[0]] > 1;
+    if (softmax->axes != std::vector{type.rank() - 1} || is_held_whole(type, is_read_again, target)) continue;
     peak_of_total[id] = softmax->peak;
     pieces.try_emplace(softmax->peak);
   }

@@ -4,12 +4,13 @@
 s/^extern "C" __global__ void __launch_bounds__\(([0-9]+)\) (\w+)(\(.*\)) \{/STANDIN_KERNEL(\1, \2, \3) {/
 
 # Dynamic shared memory.
-s/extern __shared__ __align__\(16\) ([a-z ]+) (\w+)\[\];/\1* const \2 = reinterpret_cast<\1*>(gpu->shared);/
+s/extern __shared__ __align__\([0-9]+\) ([a-z ]+) (\w+)\[\];/\1* const \2 = reinterpret_cast<\1*>(gpu->shared);/
 
 # One instruction of inline PTX becomes a call of its twin: cvt.f32.f16 is ptx_cvt_f32_f16(result, operand).
 /^ *asm/ {
-  s/ *: "memory"//
-  s/"=?\w"\(/(/g
+  s/ *:+ "memory"//
+  s/\.m64n[0-9]+k16//
+  s/"[=+]?\w"\(/(/g
   s/asm( volatile)?\("([A-Za-z0-9._]+)[^"]*"[ :]*/ptx_\2(/
   s/ :/,/g
   :dots
