@@ -98,8 +98,8 @@ Wrapper start_quad_step(const loop::Instruction& instruction) {
 /// Naming the sums keeps the compiler from using them earlier.
 Wrapper await_quad_batches(size_t sums, int64_t pending) {
   return {"void", fmt::format("await_quad_all_but_{}", pending), for_each("f32& d{}", 0, sums),
-          fmt::format(R"(asm volatile("wgmma.wait_group.sync.aligned {};" : {} :: "memory"))", pending,
-                      for_each(R"("+f"(d{}))", 0, sums))};
+          fmt::format(R"(asm volatile("wgmma.wait_group.sync.aligned %{};" : {} : "n"({}) : "memory"))", sums,
+                      for_each(R"("+f"(d{}))", 0, sums), pending)};
 }
 
 /// An instruction with no operands that orders others.

@@ -88,3 +88,4 @@ inline double rsqrt(double x) { return 1 / sqrt(x); }
 inline float rsqrtf(float x) { return static_cast<float>(rsqrt(x)); }
 
 #include "ptx_twins.hpp"
+#include "quad_twins.hpp"

@@ -48,38 +48,6 @@ inline void load_matrices(unsigned* const (&results)[4], unsigned row, bool tran
   }
 }
 
-/// A quad's step, which here ends at once. Its operands are its sums, four words of the left operand, the right one's
-/// descriptor, whether it adds, and whether the right one is transposed.
-template <float (*kWiden)(unsigned short), class... Operands>
-void multiply_in_quad(Operands&&... operands) {
-  constexpr unsigned kSums = sizeof...(operands) - 7;
-  void* const all[] = {&operands...};
-  Posting own{};
-  for (unsigned word = 0; word < 4; ++word) own.words[word] = *static_cast<unsigned*>(all[kSums + word]);
-  const Word descriptor = *static_cast<Word*>(all[kSums + 4]);
-  const bool adds = *static_cast<int*>(all[kSums + 5]) != 0;
-  const bool is_transposed = *static_cast<int*>(all[kSums + 6]) != 0;
-  const auto field = [&](int shift) { return static_cast<unsigned>(descriptor >> shift & 0x3fff) * 16; };
-  if (descriptor >> 62 != 1 || field(0) % 1024 >= 128 || blockDim.x % 128 != 0) __builtin_trap();
-
-  const Posting* warp = gpu->meet(0, ~0U, own);
-  const unsigned lane = threadIdx.x % 32;
-  for (unsigned sum = 0; sum < kSums; ++sum) {
-    float& result = *static_cast<float*>(all[sum]);
-    double total = adds ? result : 0;
-    const unsigned column = sum / 4 * 8 + lane % 4 * 2 + sum % 2;
-    for (unsigned term = 0; term < 16; ++term) {
-      const unsigned left = warp[lane / 4 * 4 + term / 2 % 4].words[sum / 2 % 2 + term / 8 * 2] >> term % 2 * 16;
-      const unsigned line = is_transposed ? term : column;
-      const unsigned place = is_transposed ? column : term;
-      const unsigned plain = field(0) + place / 64 * field(16) + line / 8 * field(32) + line % 8 * 128 + place % 64 * 2;
-      const char* const right = gpu->shared + (plain ^ (plain >> 3 & 0x70));
-      total += double{kWiden(left & 0xffff)} * kWiden(*reinterpret_cast<const unsigned short*>(right));
-    }
-    result = static_cast<float>(total);
-  }
-}
-
 inline void start_copy(unsigned to, Word from, unsigned bytes, unsigned present) {
   if (to % bytes != 0 || (present != 0 && from % bytes != 0)) __builtin_trap();
   gpu->start_copy(gpu->shared + to, reinterpret_cast<const char*>(from), bytes, present);
@@ -125,10 +93,3 @@ inline void ptx_ldmatrix_sync_aligned_m8n8_x4_trans_shared_b16(unsigned& a, unsi
 #define ptx_cp_async_cg_shared_global standin::start_copy
 #define ptx_cp_async_commit_group gpu->end_batch
 #define ptx_cp_async_wait_group gpu->await_batches
-
-#define ptx_wgmma_mma_async_sync_aligned_f32_f16_f16 standin::multiply_in_quad<standin::from_f16>
-#define ptx_wgmma_mma_async_sync_aligned_f32_bf16_bf16 standin::multiply_in_quad<standin::from_bf16>
-#define ptx_wgmma_fence_sync_aligned(...)
-#define ptx_wgmma_commit_group_sync_aligned()
-#define ptx_wgmma_wait_group_sync_aligned(...)
-#define ptx_fence_proxy_async_shared()
