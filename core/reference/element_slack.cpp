@@ -22,9 +22,11 @@ double distance(Scalar value, Scalar other) {
 double spread_over_corners(ScalarOp op, Scalar result, Point point, size_t operand = 0) {
   if (operand == point.arity) return distance(result, evaluate(op, result.dtype, {point.values.data(), point.arity}));
   const double slack = point.slack[operand];
-  if (slack == 0) return spread_over_corners(op, result, point, operand + 1);
-
   const double middle = point.at(operand);
+  // A greatest element has the slack of all its rivals, and only a zero can be of either sign.
+  const bool is_exact = slack == 0 || (slack == kEitherSign && middle != 0);
+  if (is_exact) return spread_over_corners(op, result, point, operand + 1);
+
   double spread = 0;
   for (const double corner : {middle - slack, middle + slack, 0.0, -0.0}) {
     if (corner == 0 ? std::abs(middle) > slack : slack == kEitherSign) continue;

@@ -73,6 +73,7 @@ TEST_CASE("the comparison allows what the numerics allow, and no more") {
       {"sum(x[:2])", 0.75, 0.7500001},
       {"x[2] * x[2] - 0.01", 3e-10, 1e-8},
       {"sum(x)", 0.850001, 0.8501},
+      {"sum(x) + max(relu(x - 0.25))", 1.100001, 1.1001},
       {"exp(x[0])", 1.648722, 1.648724},
       {"floor(exp(x[0] * 0))", 0, 3},
       {"floor(exp(x[0]))", 1, 0},
