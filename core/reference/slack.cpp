@@ -159,6 +159,18 @@ class NodeSlack {
     return (freedom_.allows_tf32 ? 2 * kTf32Epsilon : 0) + (may_narrow ? Precision(freedom_.working_type).epsilon : 0);
   }
 
+  /// Of each sum, as a share of its terms' magnitudes. A scatter may add many updates one after another, and if they
+  /// are equal, the roundings all lean the same way.
+  Doubles drifts(size_t terms, const Precision& precision) const {
+    constexpr double kMostInTurn = 65'536;
+    if (!node_.is<op::Scatter>()) return everywhere(precision.drift());
+    Doubles shares = apply(node_.op, terms, [](double, double) { return 1; });
+    std::ranges::transform(shares, shares.begin(), [&](double count) {
+      return std::max(precision.drift(), std::min(count, kMostInTurn) * precision.epsilon / 4);
+    });
+    return shares;
+  }
+
   /// Of a sum whose terms come from the first `terms` operands. The others are positions.
   Doubles of_sum(size_t terms) const {
     if (!is_float(node_.type.dtype)) return all_or_nothing();
@@ -170,6 +182,7 @@ class NodeSlack {
     const Doubles widened =
         has_exact_terms ? magnitude
                         : apply(node_.op, terms, [&](double value, double slack) { return finite(value) + slack; });
+    const Doubles drift = drifts(terms, precision);
     const double narrowing = factor_drift();
     double grain = 1;
     for (size_t term = 0; term < terms; ++term) grain *= grain_of(operands_[term]->value);
@@ -186,7 +199,7 @@ class NodeSlack {
         slack[i] = value == 0 ? kEitherSign : 0;  // Every partial sum is exact, in whatever order.
       } else {
         const double underflow = precision.smallest * static_cast<double>(operands_[0]->slack.size());
-        slack[i] = widened[i] - magnitude[i] + (precision.drift() + narrowing) * widened[i] + underflow;
+        slack[i] = widened[i] - magnitude[i] + (drift[i] + narrowing) * widened[i] + underflow;
       }
     }
     return slack;
