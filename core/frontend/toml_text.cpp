@@ -23,15 +23,28 @@ size_t end_of_string(std::string_view text, size_t at) {
   return text.size();
 }
 
-/// Refuses what toml++ does not handle safely outside strings: it recurses over the parts of a dotted key without a
-/// limit, and its test for spaces is undefined for some letters.
-void check_unquoted_text(const SourceFile& source) {
+/// In a string between """ and """, toml++ looks for spaces after each backslash, and on over a line's end.
+void check_backslashes(const SourceFile& source, size_t at, size_t end) {
+  const std::string_view text = std::string_view(source.text()).substr(0, end);
+  for (; (at = text.find('\\', at)) < end; at += 2) {
+    const size_t next = text.find_first_not_of(" \t\r\n", at + 1);
+    if (next >= end || utf8_length(text.substr(next)) <= 1) continue;
+    fail_at(source, {static_cast<uint32_t>(next), static_cast<uint32_t>(next)},
+            "only ASCII may follow a backslash; leave the backslash out, or break the line elsewhere");
+  }
+}
+
+/// Refuses what toml++ does not handle safely: it recurses over the parts of a dotted key without a limit, and its test
+/// for spaces is undefined for some letters.
+void check_raw_text(const SourceFile& source) {
   const std::string_view text = source.text();
   int dots = 0;
   for (size_t at = 0; at < text.size(); ++at) {
     const Span span{static_cast<uint32_t>(at), static_cast<uint32_t>(at)};
     if (text[at] == '"' || text[at] == '\'') {
-      at = end_of_string(text, at);
+      const size_t end = end_of_string(text, at);
+      if (text.substr(at).starts_with(R"(""")")) check_backslashes(source, at, end);
+      at = end;
     } else if (text[at] == '#') {
       at = std::min(text.find('\n', at), text.size()) - 1;
     } else if (utf8_length(text.substr(at)) > 1) {
@@ -56,7 +69,7 @@ SourceFile read_source(const std::string& path) {
     throw SourceError(SourceFile(path, ""), {}, "this is not UTF-8 text, as a graph file must be");
   }
   SourceFile source(path, std::move(text));
-  check_unquoted_text(source);
+  check_raw_text(source);
   return source;
 }
 

@@ -88,6 +88,8 @@ TEST_CASE("mistakes in the form of a file") {
       {fmt::format("[{}]", fmt::join(std::vector<std::string>(50000, "'a'"), ".")),
        "the nesting of this key is deeper than 200"},
       {"nodes.größe = 1", "1:9: error: TOML takes only ASCII outside quotes"},
+      {"nodes.a = \"\"\"1 + \\\n  é\"\"\"", "2:3: error: only ASCII may follow a backslash"},
+      {"nodes.a = \"\"\"\\é\"\"\"", "1:15: error: only ASCII may follow a backslash"},
       {"y = 1", "'y' is outside any table"},
       {"[[nodes]]", "'nodes' must be a table"},
       {"inputs.x.fiel = 'x.npy'", "unknown key 'fiel' in 'x'; did you mean 'file'?"},
