@@ -4,6 +4,7 @@
 #include <charconv>
 #include <map>
 
+#include "core/plan/consistency.hpp"
 #include "core/plan/describe.hpp"
 #include "core/plan/serialise.hpp"
 #include "core/support/joined.hpp"
@@ -190,7 +191,8 @@ std::variant<plan::Plan, std::string> read_compiled_plan(const CompiledFolder& f
   const std::string bytes = try_read_file(join_path(folder.path, kPlan)).value_or("");
   std::optional<plan::Plan> plan = plan::deserialise(bytes, meaning_of(planned, options));
   if (!plan && plan::fingerprint(planned) != folder.fingerprint) return "was compiled for other shapes or settings";
-  if (!plan) return fmt::format("was compiled with other flags, or its {} is damaged", kPlan);
+  if (!plan || !plan::is_consistent(*plan, program))
+    return fmt::format("was compiled with other flags, or its {} is damaged", kPlan);
   plan->origins = program.graph.origins();
   return std::move(*plan);
 }

@@ -1,10 +1,10 @@
 #include "core/plan/serialise.hpp"
 
+#include <fmt/core.h>
+
 #include <concepts>
-#include <cstring>
 #include <tuple>
 
-#include "core/support/error.hpp"
 #include "core/support/hash.hpp"
 
 namespace tjit::plan {
@@ -87,9 +87,13 @@ class Writer {
   std::string bytes_;
 };
 
+/// Takes any bytes, and never allocates by a length that they merely claim.
 class Reader {
  public:
   explicit Reader(std::string_view bytes) : rest_(bytes) {}
+
+  /// Whether the bytes were just what has been read.
+  bool has_fitted() const { return !is_malformed_ && rest_.empty(); }
 
   template <class T>
   T read() {
@@ -100,17 +104,17 @@ class Reader {
 
  private:
   std::string_view take(size_t length) {
-    ensure(length <= rest_.size(), "a sealed plan ends early");
+    is_malformed_ |= length > rest_.size();
     const std::string_view taken = rest_.substr(0, length);
-    rest_.remove_prefix(length);
+    rest_.remove_prefix(taken.size());
     return taken;
   }
 
+  void get(bool& value) { value = read<uint8_t>() != 0; }
   void get(std::string& text) { text = take(read<size_t>()); }
   template <class T>
   void get(std::vector<T>& items) {
-    items.resize(read<size_t>());
-    for (T& item : items) get(item);
+    for (auto left = read<size_t>(); left > 0 && !is_malformed_; --left) get(items.emplace_back());
   }
   template <class T>
   void get(std::optional<T>& value) {
@@ -121,24 +125,26 @@ class Reader {
   template <class... Cases>
   void get(std::variant<Cases...>& value) {
     const auto chosen = read<size_t>();
+    is_malformed_ |= chosen >= sizeof...(Cases);
     size_t index = 0;
     ((index++ == chosen ? get(value.template emplace<Cases>()) : void()), ...);
   }
   template <class T>
   void get(T& value) {
     if constexpr (Plain<T>) {
-      std::memcpy(&value, take(sizeof value).data(), sizeof value);
+      take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     } else {
       std::apply([this](auto&... parts) { (this->get(parts), ...); }, fields(value));
     }
   }
 
   std::string_view rest_;
+  bool is_malformed_ = false;
 };
 
-std::string versioned(std::string_view key) { return fmt::format("plan {} {}", kFormatVersion, key); }
-
 }  // namespace
+
+std::string versioned(std::string_view key) { return fmt::format("plan {} {}", kFormatVersion, key); }
 
 std::string fingerprint(const Program& program) {
   Writer writer;
@@ -162,7 +168,10 @@ std::string serialise(const Plan& plan, std::string_view key) {
 std::optional<Plan> deserialise(std::string_view bytes, std::string_view key) {
   const std::optional<std::string_view> content = unseal(bytes, versioned(key));
   if (!content) return std::nullopt;
-  return Reader(*content).read<Plan>();
+  Reader reader(*content);
+  auto plan = reader.read<Plan>();
+  if (!reader.has_fitted()) return std::nullopt;
+  return plan;
 }
 
 std::string seal(std::string content, std::string_view key) {

@@ -23,6 +23,9 @@ std::string serialise(const Plan& plan, std::string_view key);
 /// Nothing if the bytes are damaged, or were written in another format or under another key.
 std::optional<Plan> deserialise(std::string_view bytes, std::string_view key);
 
+/// The key that a plan is sealed with.
+std::string versioned(std::string_view key);
+
 /// Appends a checksum of `content` and `key`.
 std::string seal(std::string content, std::string_view key);
 /// The content, if the checksum holds.

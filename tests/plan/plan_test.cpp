@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/plan/arrange.hpp"
+#include "core/plan/consistency.hpp"
 #include "core/plan/describe.hpp"
 #include "core/plan/serialise.hpp"
 #include "tests/catch.hpp"
@@ -160,6 +161,43 @@ TEST_CASE("a plan survives serialising, and any damage is noticed") {
     CHECK_FALSE(deserialise(damaged, "key"));
   }
   CHECK_FALSE(deserialise(bytes, "another key"));
+}
+
+TEST_CASE("bytes that are no plan are refused even with a true checksum") {
+  const std::string key = versioned("key");
+  const std::string sealed = serialise(random_sketch(1).plan, "key");
+  const std::string content(unseal(sealed, key).value());
+  CHECK(deserialise(seal(content, key), "key"));
+  const std::string endless_list = std::string(8, '\0') + std::string(8, '\xff');
+  for (const std::string& forged : {content.substr(0, content.size() - 1), content + '\0', endless_list})
+    CHECK_FALSE(deserialise(seal(forged, key), "key"));
+}
+
+TEST_CASE("a plan that refers to what is not there is inconsistent") {
+  const Program program{.routines = {{"main"}}};
+  const Plan sound{.buffers = {{"", {DType::F32, {2}}}},
+                   .modules = {{}},
+                   .kernels = {{}},
+                   .routines = {{.launches = {{KernelCall{0}, {{.buffer = 0, .written = true}}}}}}};
+  CHECK(is_consistent(sound, program));
+  const std::vector<void (*)(Plan&)> damages{
+      [](Plan& plan) { plan.buffers.clear(); },
+      [](Plan& plan) { plan.modules.clear(); },
+      [](Plan& plan) { plan.kernels.clear(); },
+      [](Plan& plan) { plan.routines.clear(); },
+      [](Plan& plan) {
+        plan.buffers[0].type.shape = {INT64_MAX, 2};
+      },
+      [](Plan& plan) { plan.buffers[0].role = Buffer::Role::Input; },
+      [](Plan& plan) { plan.routines[0].outputs = {0}; },
+      [](Plan& plan) { plan.routines[0].launches[0].origins = {7}; },
+      [](Plan& plan) { plan.routines[0].launches[0].call = AllReduceCall{}; },
+  };
+  for (const auto damage : damages) {
+    Plan plan = sound;
+    damage(plan);
+    CHECK_FALSE(is_consistent(plan, program));
+  }
 }
 
 TEST_CASE("a fingerprint follows the computation, and not the steps or the lines") {
