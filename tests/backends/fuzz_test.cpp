@@ -39,6 +39,7 @@ std::string shrunk_report(const Recipe& recipe, const Variant& variant) {
 Variant variant_for(uint64_t seed, const Scratch& scratch) {
   Variant variant = variants()[seed % variants().size()];
   variant.options.cache = Cache(scratch / "cache");
+  variant.has_one_core = variant.options.link.threads == 0;
   if (seed / variants().size() % 3 == 0 || variant.make_backend == make_cuda_backend) return variant;
   const std::string compiler = variant.compiler.empty() ? environment_variable("CC", "cc") : variant.compiler;
   variant.compiler = "sh " + scratch.write("cc", fmt::format(R"(exec {} "$@" -Og)", compiler));

@@ -76,7 +76,8 @@ class Grower {
       shape.insert(shape.begin() + below(std::ssize(shape) + 1), extent);
     }
     add_variable({below(2) == 0 ? DType::F32 : dtype(), shape});
-    for (int64_t wanted = 3 + below(16), attempts = 0; wanted > 0 && attempts < 80; ++attempts) {
+    // Faults mostly shrink to a few operations, so most graphs are short.
+    for (int64_t wanted = 2 + below(below(5) == 0 ? 17 : 6), attempts = 0; wanted > 0 && attempts < 80; ++attempts) {
       wanted -= try_to_add(pick(pick(kFamilies))) ? 1 : 0;
     }
     finish();
