@@ -3,6 +3,7 @@ project(tjit VERSION 0.1.0 DESCRIPTION "A command-line compiler for tensor graph
 
 option(TJIT_WERROR "Treat compiler warnings as errors" OFF)
 option(TJIT_TESTS "Build the tests" OFF)
+option(TJIT_SANITIZE "Build with sanitizers, and link the fuzzers" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -24,6 +25,9 @@ find_package(Threads REQUIRED)
 # The constant folder and the interpreter must round as the kernels do, so nothing may fuse.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
                     $<$<BOOL:${TJIT_WERROR}>:-Werror>)
+if(TJIT_SANITIZE)
+  include(tests/sanitizers.cmake)
+endif()
 
 # One library from every source under the calling folder.
 function(tjit_library name)

@@ -2,6 +2,7 @@
 # What the scripts share: installing packages, and building. Progress goes to standard error.
 
 root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
+build_folder=$root/build
 
 build_packages=(ccache cmake g++ gcc libcli11-dev libfmt-dev libprotozero-dev libtomlplusplus-dev libxxhash-dev
   libzip-dev ninja-build nlohmann-json3-dev pkg-config zlib1g-dev)
@@ -26,16 +27,25 @@ install_packages() {
     apt-get install --quiet=2 --yes --no-install-recommends "${missing[@]}" >&2 </dev/null
 }
 
-# Configures build/ with the CMake options given. A folder that exists keeps its generator and its other options.
+# Configures the build folder with the CMake options given. A folder that exists keeps its generator and its other options.
 configure() {
   local generator=()
   install_packages "${build_packages[@]}"
-  [[ -e $root/build/CMakeCache.txt ]] || generator=(-G Ninja)
-  cmake -S "$root" -B "$root/build" "${generator[@]}" "$@" >&2
+  [[ -e $build_folder/CMakeCache.txt ]] || generator=(-G Ninja)
+  cmake -S "$root" -B "$build_folder" "${generator[@]}" "$@" >&2
+}
+
+# configure_sanitized NAME LEVEL: makes build/NAME the build folder, for Clang with that -O. The stand-in for the CUDA
+# driver switches stacks, which AddressSanitizer cannot follow, so the toolkit is left out.
+configure_sanitized() {
+  install_packages catch2 clang libclang-rt-dev libomp-dev
+  build_folder=$root/build/$1
+  configure -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="$2" -DTJIT_SANITIZE=ON \
+    -DTJIT_TESTS=ON -DTJIT_MPI=OFF -DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON
 }
 
 build() {
-  cmake --build "$root/build" --parallel "$(nproc)" "$@" >&2 </dev/null
+  cmake --build "$build_folder" --parallel "$(nproc)" "$@" >&2 </dev/null
 }
 
 # use_python NAME PACKAGE...: activates the virtual environment build/python/NAME, making it if it lacks those packages.

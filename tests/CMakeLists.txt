@@ -11,12 +11,16 @@ endif()
 # The tests spend their time in the code under test, so optimising them only slows the build.
 target_compile_options(catch_main PUBLIC -O0)
 
+if(TJIT_SANITIZE)
+  set(chosen_tests "~[unsanitized]~[.]")
+endif()
+
 # One test program from every source in the calling folder.
 function(tjit_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(test_${name} ${sources})
   target_link_libraries(test_${name} PRIVATE catch_main ${ARGN})
-  add_test(NAME ${name} COMMAND test_${name})
+  add_test(NAME ${name} COMMAND test_${name} ${chosen_tests})
 endfunction()
 
 # With the CUDA toolkit, tests can use the cuda backend on a stand-in for the driver.

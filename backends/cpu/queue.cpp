@@ -14,6 +14,7 @@
 #include "core/plan/arrange.hpp"
 #include "core/support/error.hpp"
 #include "core/support/file.hpp"
+#include "core/support/sanitizer.hpp"
 
 namespace tjit::cpu {
 namespace {
@@ -110,7 +111,10 @@ class CpuQueue final : public driver::Queue {
 
   void replay(const driver::Recording& recording) override {
     submit([this, &recording] {
-      for (const Task& task : static_cast<const CpuRecording&>(recording).tasks) team_.run(task);
+      for (const Task& task : static_cast<const CpuRecording&>(recording).tasks) {
+        if (kIsSanitized) fence_scratch(task);
+        team_.run(task);
+      }
     });
   }
 
@@ -133,6 +137,12 @@ class CpuQueue final : public driver::Queue {
   }
 
  private:
+  void fence_scratch(const Task& task) const {
+    forbid_bytes(task.scratch, task.scratch_bytes * team_.threads());
+    for (int thread = 0; thread < team_.threads(); ++thread)
+      allow_bytes(task.scratch + thread * task.scratch_bytes, task.own_scratch_bytes);
+  }
+
   template <class Work>
   void submit(Work work) {
     worker_ ? worker_->submit(std::move(work)) : work();
@@ -152,7 +162,8 @@ std::unique_ptr<driver::Code> load_code(const plan::Plan& plan) {
   for (const plan::Kernel& kernel : plan.kernels) {
     code->kernels.push_back({.function = code->modules[kernel.module].find(kernel.name),
                              .items = kernel.items,
-                             .nanoseconds = plan::estimated_nanoseconds(kernel)});
+                             .nanoseconds = plan::estimated_nanoseconds(kernel),
+                             .own_scratch_bytes = kernel.scratch_bytes});
     code->scratch_bytes = std::max(code->scratch_bytes, plan::padded_bytes(kernel.scratch_bytes));
   }
   return code;

@@ -18,7 +18,8 @@ struct Task {
   int64_t items = 0;
   double nanoseconds = 0;  ///< An estimate for one core.
   char* scratch = nullptr;
-  int64_t scratch_bytes = 0;  ///< For each thread, one after another.
+  int64_t scratch_bytes = 0;      ///< For each thread, one after another.
+  int64_t own_scratch_bytes = 0;  ///< How many of those this kernel uses.
 };
 
 /// A leader, which is whichever thread calls `run`, and helpers that stay in one OpenMP parallel region for as long as

@@ -19,6 +19,7 @@
 #include "core/support/environment.hpp"
 #include "core/support/error.hpp"
 #include "core/support/file.hpp"
+#include "core/support/sanitizer.hpp"
 #include "core/support/text.hpp"
 
 namespace tjit::cpu {
@@ -47,6 +48,8 @@ constexpr std::array<Architecture, 5> kArchitectures{{
 constexpr std::string_view kFlags =
     "-O2 -ffp-contract=off -fno-math-errno -fwrapv -fno-strict-aliasing -fno-tree-vectorize -fno-stack-protector "
     "-fno-asynchronous-unwind-tables -w -pipe -fPIC -shared -nostdlib";
+/// Their checks call the runtime that is in tjit.
+constexpr std::string_view kSanitizers = kIsSanitized ? " -fsanitize=address,undefined -fno-sanitize-recover=all" : "";
 constexpr std::string_view kLibraries = "-Wl,--as-needed -lm -lgcc";
 constexpr std::string_view kSourceFile = "kernels.c";
 constexpr size_t kLongestLog = 2000;
@@ -150,7 +153,7 @@ class CCompiler final : public Toolchain {
   explicit CCompiler(const Target& target)
       : target_(target),
         compiler_(compiler_words()),
-        flags_(fmt::format("{} {}", kFlags, architecture_named(target.name).flags)) {}
+        flags_(fmt::format("{}{} {}", kFlags, kSanitizers, architecture_named(target.name).flags)) {}
 
   const Dialect& dialect() const override { return c_dialect(target_); }
 

@@ -5,6 +5,7 @@
 
 #include "core/plan/arrange.hpp"
 #include "core/support/error.hpp"
+#include "core/support/sanitizer.hpp"
 
 namespace tjit {
 namespace {
@@ -112,13 +113,21 @@ void DeviceContext::poison(Stream& stream, const PoolLayout& layout, const Memor
   }
 }
 
+void DeviceContext::fence(Stream& stream, const PoolLayout& layout, const Memory& pool) const {
+  stream.synchronize();
+  forbid_bytes(pool.data.get(), pool.bytes);
+  for (const auto& [buffer, offset] : layout.entries) allow_bytes(pool.data.get() + offset, memory(buffer).bytes);
+}
+
 void DeviceContext::check_guards(Stream& stream) const {
   const HostTensor found({DType::U8, {std::ssize(guards_), kGuardBytes}});
   const Memory copies = Memory::of(found);
   for (int64_t i = 0; i < std::ssize(guards_); ++i) {
+    allow_bytes(guards_[i].bytes.data.get(), kGuardBytes);
     stream.copy(copies.slice(i * kGuardBytes, kGuardBytes), guards_[i].bytes);
   }
   stream.synchronize();
+  for (const Guard& guard : guards_) forbid_bytes(guard.bytes.data.get(), kGuardBytes);
   for (int64_t i = 0; i < copies.bytes; ++i) {
     const int buffer = guards_[i / kGuardBytes].buffer;
     if (static_cast<uint64_t>(found.data()[i]) == guard_mark(buffer).bits) continue;

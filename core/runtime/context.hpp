@@ -67,6 +67,8 @@ class DeviceContext {
   /// Fills the buffers of a guarded pool with NaN, and the bytes around them with marks that `check_guards` expects.
   void poison(Stream& stream, const PoolLayout& layout, const Memory& pool);
   void check_guards(Stream& stream) const;
+  /// Has AddressSanitizer report any use of the bytes between the buffers of a pool on the host.
+  void fence(Stream& stream, const PoolLayout& layout, const Memory& pool) const;
 
   Tree describe() const;
 

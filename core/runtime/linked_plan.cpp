@@ -8,6 +8,7 @@
 #include "core/plan/arrange.hpp"
 #include "core/runtime/cluster.hpp"
 #include "core/support/math.hpp"
+#include "core/support/sanitizer.hpp"
 #include "core/support/source.hpp"
 
 namespace tjit {
@@ -122,6 +123,7 @@ void LinkedPlan::create_replicas(Device& first) {
 Memory LinkedPlan::add_pool(DeviceContext& context, Stream& stream, const PoolLayout& layout) const {
   Memory pool = context.add_pool(layout, options_.managed ? driver::MemoryKind::Managed : driver::MemoryKind::Device);
   if (options_.guarded) context.poison(stream, layout, pool);
+  if (kIsSanitized && context.device().properties().is_host) context.fence(stream, layout, pool);
   return pool;
 }
 

@@ -9,6 +9,7 @@
 
 #include "core/support/error.hpp"
 #include "core/support/machine.hpp"
+#include "core/support/sanitizer.hpp"
 
 namespace tjit {
 namespace {
@@ -25,6 +26,8 @@ std::shared_ptr<std::byte> allocate_zeros(size_t bytes) {
   if (start == nullptr) return nullptr;
   const std::shared_ptr<void> owner(start, std::free);
   std::align(alignment, bytes, start, room);
+  forbid_bytes(owner.get(), bytes + alignment);
+  allow_bytes(start, bytes);
   if (alignment == kHugePage) madvise(start, bytes, MADV_HUGEPAGE);
   return {owner, static_cast<std::byte*>(start)};
 }

@@ -41,14 +41,12 @@ TEST_CASE_METHOD(Earlier, "a lack of disk or memory is the machine's fault") {
   survives("tjit run g.toml --backend omp --out - >/dev/full", 3, "standard output");
 }
 
-#ifndef __SANITIZE_ADDRESS__
-TEST_CASE_METHOD(Earlier, "a cap on the address space stops a large run, or its threads") {
+TEST_CASE_METHOD(Earlier, "a cap on the address space stops a large run, or its threads", "[unsanitized]") {
   write("large.toml", "[params]\nn = 1\n[outputs]\ny = 'uniform([n], seed=1)'\n");
   const std::string large = "tjit run large.toml --backend omp --out out --set n=";
   survives("ulimit -v 1000000; " + large + "500000000", 3, "not enough memory");
   survives("ulimit -s 8192 -v 1000000; " + large + "5000000 --threads 1000", 3, "--threads");
 }
-#endif
 
 TEST_CASE_METHOD(Earlier, "a closed pipe ends even an endless run, with a message") {
   survives("set -o pipefail; " + run + " --steps 1000000000000 --log-every 1 | head -1", 3,

@@ -75,7 +75,7 @@ TEST_CASE("the limits on nesting") {
         });
 }
 
-TEST_CASE("the limits on tensors and on the arguments of functions") {
+TEST_CASE("the limits on tensors and on the arguments of functions", "[unsanitized]") {
   check("tjit check", "g.toml",
         {
             {64, "64 axes at most", with_number("zeros([1] * {})")},

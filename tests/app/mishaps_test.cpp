@@ -59,7 +59,7 @@ struct Replacing : Doubling {
   }
 };
 
-TEST_CASE_METHOD(Replacing, "a disk that fills at any point leaves the earlier files") {
+TEST_CASE_METHOD(Replacing, "a disk that fills at any point leaves the earlier files", "[unsanitized]") {
   strike_everywhere(GENERATE(kFolder, kCompiled, kImported, kNpz, kSafetensors), "MISHAP=full",
                     [](const Reply& reply, bool is_old) {
                       CHECK(reply.status == 3);
@@ -68,7 +68,8 @@ TEST_CASE_METHOD(Replacing, "a disk that fills at any point leaves the earlier f
                     });
 }
 
-TEST_CASE_METHOD(Replacing, "a kill at any point leaves all the old files or all the new, with links or without") {
+TEST_CASE_METHOD(Replacing, "a kill at any point leaves all the old files or all the new, with links or without",
+                 "[unsanitized]") {
   const auto [writing, links] = GENERATE(table<Writing, std::string>({{kFolder, ""},
                                                                       {kCompiled, ""},
                                                                       {kImported, ""},
@@ -78,7 +79,7 @@ TEST_CASE_METHOD(Replacing, "a kill at any point leaves all the old files or all
   strike_everywhere(writing, "MISHAP=kill" + links, [](const Reply& reply, bool) { CHECK(reply.status == 137); });
 }
 
-TEST_CASE_METHOD(Replacing, "a disk that turns read-only at any point is named") {
+TEST_CASE_METHOD(Replacing, "a disk that turns read-only at any point is named", "[unsanitized]") {
   strike_everywhere(GENERATE(kFolder, kSafetensors), "MISHAP=read-only", [](const Reply& reply, bool) {
     CHECK(reply.status == 2);
     CHECK_THAT(reply.err, ContainsSubstring("fragile") && ContainsSubstring("Read-only file system"));
@@ -100,7 +101,8 @@ struct Machine : Doubling {
   }
 };
 
-TEST_CASE_METHOD(Machine, "a cache that is full or read-only costs only time, and a kill leaves it sound") {
+TEST_CASE_METHOD(Machine, "a cache that is full or read-only costs only time, and a kill leaves it sound",
+                 "[unsanitized]") {
   const std::string mishap = GENERATE("full", "read-only", "kill");
   for (int after = 0; after < 6; ++after) {
     const Reply reply =

@@ -9,3 +9,9 @@ get_test_property(backends ENVIRONMENT_MODIFICATION environment)
 if(environment)
   set_tests_properties(fuzz PROPERTIES ENVIRONMENT_MODIFICATION ${environment})
 endif()
+
+# Sanitized kernels are slow to compile. These variants are the one that users run, and the one with no assembly.
+if(TJIT_SANITIZE)
+  set_tests_properties(backends PROPERTIES ENVIRONMENT "TJIT_VARIANT=unguarded|sse2")
+  set_tests_properties(fuzz PROPERTIES ENVIRONMENT TJIT_FUZZ_COUNT=8)
+endif()

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "tests/scratch.hpp"
 
@@ -11,15 +12,24 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);  // NOL
 
 namespace tjit {
 
-/// Hands `parse` the path of a file with these bytes. It may refuse them, but not as a bug in tjit.
-inline int parse_as_file(const uint8_t* data, size_t size, void (*parse)(const std::string& path)) {
-  static const Scratch kScratch;
+inline std::string_view text_of(const uint8_t* data, size_t size) {
+  return {reinterpret_cast<const char*>(data), size};
+}
+
+/// `parse` may refuse its input, but not as a bug in tjit.
+int allowing_refusal(auto parse) {
   try {
-    parse(kScratch.write("input", {reinterpret_cast<const char*>(data), size}));
+    parse();
   } catch (const Error& error) {
     if (error.status() == ExitStatus::Bug) throw;
   }
   return 0;
+}
+
+/// Hands `parse` the path of a file with these bytes.
+inline int parse_as_file(std::string_view bytes, void (*parse)(const std::string& path)) {
+  static const Scratch kScratch;
+  return allowing_refusal([&] { parse(kScratch.write("input", bytes)); });
 }
 
 }  // namespace tjit

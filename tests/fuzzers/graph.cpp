@@ -4,5 +4,6 @@
 #include "tests/fuzzers/fuzz.hpp"
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  return tjit::parse_as_file(data, size, [](const std::string& path) { tjit::load_graph(path, {.check_only = true}); });
+  return tjit::parse_as_file(tjit::text_of(data, size),
+                             [](const std::string& path) { tjit::load_graph(path, {.check_only = true}); });
 }

@@ -5,7 +5,7 @@
 #include "tests/fuzzers/fuzz.hpp"
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  return tjit::parse_as_file(data, size, [](const std::string& path) {
+  return tjit::parse_as_file(tjit::text_of(data, size), [](const std::string& path) {
     for (const tjit::StoredTensor& tensor : tjit::open_tensors(path).tensors) {
       tjit::summary_of(tensor.read());
       const tjit::Shape& shape = tensor.type().shape;

@@ -89,7 +89,7 @@ TEST_CASE_METHOD(Bench, "a linked routine takes new inputs without relinking") {
   CHECK(outputs == std::vector<int64_t>{2, 21, 211});
 }
 
-TEST_CASE_METHOD(Bench, "guard bytes catch a write past the end, and fresh memory is poisoned") {
+TEST_CASE_METHOD(Bench, "guard bytes catch a write past the end, and fresh memory is poisoned", "[unsanitized]") {
   plan.kernels[0].items = 5;
   LinkedPlan linked(plan, devices, {.guarded = true}, [](int) { return filled_with(1); });
   CHECK(last_of(linked, kOutput) == -1);
