@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/pipeline/build.hpp"
+#include "core/plan/consistency.hpp"
 #include "core/runtime/cluster.hpp"
 #include "core/support/error.hpp"
 #include "core/support/mapped_files.hpp"
@@ -138,6 +139,7 @@ Results execute(const Program& program, Backend& backend, const ExecuteOptions& 
   const Target target = choose_target(backend, devices.front(), options.architecture);
   StageTimes times;
   Build built = build(program, target, *backend.toolchain(target), options.generate, options.cache, times);
+  ensure(plan::is_consistent(built.plan, program), "a plan refers to what is not there");
   Execution execution(program, std::move(built.plan), devices, options.link);
 
   for (const RoutineRun& run : options.runs) execution.run(run);
