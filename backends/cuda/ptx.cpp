@@ -80,9 +80,9 @@ std::string descriptor(int64_t lines, bool is_transposed) {
 Wrapper start_quad_step(const loop::Instruction& instruction) {
   const size_t sums = instruction.operands.size() - 6;
   const std::string_view type = name_of(instruction.constant.dtype);
-  const int64_t lines = instruction.lanes[0];
-  const bool is_transposed = instruction.lanes[1] != 0;
-  const bool adds = instruction.lanes[2] != 0;
+  const int64_t lines = instruction.lanes[loop::kQuadLines];
+  const bool is_transposed = instruction.lanes[loop::kQuadTransposes] != 0;
+  const bool adds = instruction.lanes[loop::kQuadAdds] != 0;
   const std::string text = fmt::format(
       "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {{{2}}}, {{{3}}}, %{4}, %{5}, 1, 1, %{6};", 2 * sums, type,
       for_each("%{}", 0, sums), for_each("%{}", sums, sums + 4), sums + 4, sums + 5, sums + 6);

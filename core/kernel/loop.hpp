@@ -82,13 +82,16 @@ enum class Opcode : uint8_t {
   /// The quad starts to multiply 64 rows by 16 terms of `constant.dtype`. The right operand starts operands[1] bytes
   /// after
   /// the same place as Load. The left is this thread's next four operands, and the rest are the variables of its sums.
-  /// `lanes` holds the right operand's lines, whether it is transposed, and whether the sums are added to.
   StartQuadStep,
   EndQuadBatch,
   AwaitQuadBatches,  ///< Until at most `number` are unfinished, after which the operands, variables, may be used.
   AwaitLaunches,     ///< Until the kernels ahead of this one have ended. Only fixed memory may be touched before it.
   AllowLaunch,       ///< The next kernel may start, and wait for this one by itself.
 };
+
+/// What a StartQuadStep has in `lanes`: the lines of its right operand, whether that is transposed, and whether the
+/// sums are added to.
+enum QuadSetting : uint8_t { kQuadLines, kQuadTransposes, kQuadAdds };
 
 struct Instruction {
   Opcode opcode = Opcode::Constant;

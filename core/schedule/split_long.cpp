@@ -158,7 +158,7 @@ int64_t scan_piece(const Shape& shape, int axis, const Target& target) {
       element_count({shape.begin(), shape.begin() + axis}) * ceil_div(columns, columns_per_item(target));
   if (items >= wanted_items(target) || element_count(shape) < kLeastParallelWork) return 0;
   // A GPU's warps share out the length of each column, which is enough if there are this many.
-  constexpr int64_t kManyColumns = 4096;
+  constexpr int64_t kManyColumns = 8192;
   if (target.is_simt() && columns > 1 && element_count(shape) / shape[axis] >= kManyColumns) return 0;
   constexpr int64_t kShortest = 32;
   constexpr int64_t kWholeVectors = 16;

@@ -57,8 +57,7 @@ class GpuRules final : public FusionRules {
            std::any_of(stage.axes.begin(), stage.axes.begin() + stage.parallel, is_walked);
   }
 
-  /// The limit is hard, and padding and reductions need some of it. A row that needs the largest team fills a processor
-  /// anyway.
+  /// The limit is hard, and padding and reductions need some of it. A processor runs few of the largest teams at once.
   int64_t most_local_bytes(const Kernel& kernel) const override {
     const bool is_alone = std::ranges::any_of(kernel.stages, [](const Stage& stage) {
       return stage.is_serial(stage.lane_axis) && stage.axes[stage.lane_axis].threads == kLargestTeam;

@@ -22,6 +22,7 @@ constexpr int kUsualTeam = 256;
 constexpr double kMostOperations = 1024;
 constexpr int kMostSums = 32;
 constexpr int kHeldElements = 32;
+constexpr int kSectorElements = 8;
 
 int power_of_two_from(int64_t count, int most) {
   return static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>(count, most)));
@@ -165,20 +166,26 @@ class ThreadMapper {
   void spread_scan() {
     Axis& scanned = stage_.axes.back();
     const int threads = stage_.is_serial(stage_.lane_axis) ? target_.warp_threads : deepen_columns();
-    const int run = operations(false) * 8 <= kMostOperations ? 8 : 1;
+    int run = operations(false) * 8 <= kMostOperations ? 8 : 1;
+    if (threads > 1 && !stage_.is_serial(stage_.lane_axis)) {
+      while (run * lanes().run < kHeldElements && operations(false) * 2 * run <= kMostOperations) run *= 2;
+    }
     scanned.unroll = scanned.run = power_of_two_from(ceil_div(scanned.extent, threads), run);
     scanned.threads = power_of_two_from(ceil_div(scanned.extent, scanned.run), threads);
   }
 
-  /// If long columns are too few to fill the GPU, a warp takes vectors of some of them, several runs deep. Gives that
-  /// depth.
+  /// If long columns are too few to fill the GPU, a warp takes some of them, at least a sector wide, and is several
+  /// threads deep. Gives that depth.
   int deepen_columns() {
     constexpr int64_t kLongColumn = 256;
-    if (patches() >= plenty() || stage_.axes.back().extent < kLongColumn) return 1;
-    lanes().unroll = lanes().run = std::min(width_along(stage_.lane_axis), 4);
-    const int depth = power_of_two_from(std::llround(plenty() / 5 / patches()), target_.warp_threads / 2);
-    lanes().threads = target_.warp_threads / depth;
-    return depth;
+    constexpr int kSectorBytes = 32;
+    if (patches() * 2 >= plenty() || stage_.axes.back().extent < kLongColumn) return 1;
+    const int run = lanes().unroll = lanes().run = std::min(width_along(stage_.lane_axis), kSectorElements);
+    const int wanted = power_of_two_from(std::llround(plenty() / 5 / patches()), target_.warp_threads);
+    const int in_sector = kSectorBytes / run / bytes_of(stage_.values[stage_.stores[0].value].dtype);
+    lanes().threads =
+        power_of_two_from(ceil_div(lanes().extent, run), std::max(target_.warp_threads / wanted, in_sector));
+    return target_.warp_threads / lanes().threads;
   }
 
   /// Doubles the unrolling of the parallel axis whose copies share most of the loop, if that is worth the registers.
@@ -231,7 +238,6 @@ class ThreadMapper {
   /// A team is a few neighbouring columns deep: narrow enough to give each processor a team, down to one sector of
   /// memory.
   void spread_down_columns() {
-    constexpr int kSectorElements = 8;
     constexpr double kMostPostedBytes = 16 << 10;
     const int axis = shared_axis();
     if (patches() * 2 > plenty() || stage_.axes[axis].extent < 8 * stage_.axes[axis].run) return;

@@ -79,8 +79,8 @@ bool suits_library(const Graph& graph, const Node& node, const Target& target, b
   constexpr double kLeastWithout = 1 << 29;
   const bool has_tensor_cores =
       allows_tf32 || node.type.dtype == DType::F64 || is_free_cast(graph, graph[node.operands[0]]);
-  // A generated kernel has quads multiply f32 in parts, which is quicker than the library.
-  if (!has_tensor_cores && target.has_quads) return false;
+  // Quads multiply two operands of f32 in parts, on the tensor cores.
+  if (target.has_quads && !has_tensor_cores && !is_free_cast(graph, graph[node.operands[1]])) return false;
   const double multiply_adds = static_cast<double>(node.type.size()) *
                                static_cast<double>(has_tensor_cores ? inner : std::min(inner, kTermsInPiece));
   return least >= kLeastSide && node.type.size() / form.size(MatrixForm::Batch) > kOneTile &&

@@ -28,12 +28,13 @@ std::vector<int> count_whole_reads(const Computation& computation) {
   return reads;
 }
 
-/// A group's registers hold a row of two pieces with ease, and of eight if it has a processor to itself. That pays if
-/// it spares a second pass, and there are rows enough for all processors.
+/// A group holds a row of two pieces with ease. Eight fill its registers, and their weights most of a processor's
+/// scratch memory, which pays if it spares a second pass and there are rows enough for all processors.
 bool is_held_whole(const TensorType& scores, bool is_read_again, const Target& target) {
   const int64_t length = scores.shape.back();
   const bool has_many_rows = scores.size() >= 2 * length * target.processors;
-  return length <= kPiece * (is_read_again && has_many_rows ? 8 : 2);
+  const bool has_room = length * bytes_of(scores.dtype) <= target.max_scratch_bytes * 2 / 3;
+  return length <= kPiece * (is_read_again && has_many_rows && has_room ? 8 : 2);
 }
 
 /// A row's pieces, the last one filled up with -inf, and their maxima.
