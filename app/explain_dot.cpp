@@ -1,9 +1,8 @@
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <set>
 
 #include "app/explain_files.hpp"
+#include "core/support/format.hpp"
 
 namespace tjit::app {
 namespace {

@@ -1,11 +1,10 @@
 #include "app/finite_check.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
+#include "core/support/format.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/inspect.hpp"
 

@@ -1,7 +1,5 @@
 #include "app/kernel_audit.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -10,6 +8,7 @@
 #include "app/finite_check.hpp"
 #include "core/reference/primitives.hpp"
 #include "core/support/backwards.hpp"
+#include "core/support/format.hpp"
 
 namespace tjit::app {
 namespace {

@@ -1,10 +1,9 @@
 #include "app/launch_facts.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "core/plan/arrange.hpp"
+#include "core/support/format.hpp"
 #include "core/support/text.hpp"
 
 namespace tjit::app {

@@ -3,13 +3,15 @@ include(GNUInstallDirs)
 
 install(TARGETS tjit)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/graphs TYPE DOC PATTERN models EXCLUDE)
 
 # Installs what tjit prints for the arguments that follow, so that it always describes that very binary.
 function(install_printed name destination)
   set(file ${CMAKE_CURRENT_BINARY_DIR}/${name})
   string(JOIN " " arguments ${ARGN})
-  install(CODE "execute_process(COMMAND [[$<TARGET_FILE:tjit>]] ${arguments} OUTPUT_FILE [[${file}]]
+  # An installation under sudo leaves the file to root.
+  install(CODE "file(REMOVE [[${file}]])
+                execute_process(COMMAND [[$<TARGET_FILE:tjit>]] ${arguments} OUTPUT_FILE [[${file}]]
                                 COMMAND_ERROR_IS_FATAL ANY)")
   install(FILES ${file} DESTINATION ${destination})
 endfunction()

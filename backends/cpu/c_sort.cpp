@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "core/kernel/sort_items.hpp"
+#include "core/support/format.hpp"
 #include "core/support/math.hpp"
 
 namespace tjit {

@@ -7,6 +7,7 @@
 #include "backends/cuda/ptx.hpp"
 #include "backends/cuda/sort.hpp"
 #include "core/kernel/printer.hpp"
+#include "core/support/format.hpp"
 
 namespace tjit {
 namespace {

@@ -1,7 +1,6 @@
 #include "core/graph/origin.hpp"
 
-#include <fmt/core.h>
-
+#include "core/support/format.hpp"
 #include "core/support/text.hpp"
 
 namespace tjit {

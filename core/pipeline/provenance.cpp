@@ -1,11 +1,10 @@
 #include "core/pipeline/provenance.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <map>
 
 #include "core/pipeline/assemble.hpp"
+#include "core/support/format.hpp"
 
 namespace tjit {
 namespace {

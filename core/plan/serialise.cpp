@@ -1,10 +1,9 @@
 #include "core/plan/serialise.hpp"
 
-#include <fmt/core.h>
-
 #include <concepts>
 #include <tuple>
 
+#include "core/support/format.hpp"
 #include "core/support/hash.hpp"
 
 namespace tjit::plan {

@@ -90,6 +90,7 @@ TEST_CASE_METHOD(User, "bash completes commands, flags, their values and functio
 TEST_CASE_METHOD(Doubling, "an installed tjit runs a graph, and has its man page and completions") {
   succeeds(fmt::format("'{}' --install '{}' --prefix prefix", TJIT_CMAKE, folder_of(TJIT_BINARY)));
   CHECK_THAT(succeeds("prefix/bin/tjit run g.toml --backend omp"), ContainsSubstring("= 15"));
+  succeeds("prefix/bin/tjit check prefix/share/doc/tjit/graphs/mlp.toml");
   const std::pair<const char*, const char*> files[] = {{"man/man1/tjit.1", "help man"},
                                                        {"bash-completion/completions/tjit", "completion bash"},
                                                        {"zsh/site-functions/_tjit", "completion zsh"},

@@ -1,13 +1,12 @@
 // Random graphs, each on one variant. For a long run, set $TJIT_FUZZ_COUNT, and $TJIT_FUZZ_SEED for the first seed.
 
-#include <fmt/core.h>
-
 #include <cstdio>
 #include <map>
 
 #include "backends/cuda/backend.hpp"
 #include "core/support/environment.hpp"
 #include "core/support/error.hpp"
+#include "core/support/format.hpp"
 #include "tests/backends/recipe.hpp"
 #include "tests/backends/trial.hpp"
 #include "tests/catch.hpp"

@@ -1,7 +1,5 @@
 #include "tests/backends/recipe.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -10,6 +8,7 @@
 
 #include "core/frontend/load.hpp"
 #include "core/support/error.hpp"
+#include "core/support/format.hpp"
 #include "tests/backends/trial.hpp"
 #include "tests/scratch.hpp"
 

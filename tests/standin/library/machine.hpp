@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cuda.h>
-#include <fmt/core.h>
 
 #include <cstdint>
 #include <functional>
@@ -11,6 +10,8 @@
 #include <set>
 #include <string>
 #include <utility>
+
+#include "core/support/format.hpp"
 
 /// A stand-in for NVIDIA's driver, for tests on machines with no GPU. It refuses whatever the documentation leaves
 /// undefined, and runs queued work as late as the rules allow. docs/cuda.md lists what it can and cannot show.
