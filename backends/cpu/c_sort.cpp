@@ -186,12 +186,13 @@ class SortWriter {
            "sort_pair"_a = network(comparisons_to_sort()), "finish_pair"_a = network(halvings(vector.lanes / 2)));
   }
 
+  /// fmt 12 sees an argument's name only if it is a temporary.
   template <class... Named>
-  void define(std::string_view text, const Named&... named) {
+  void define(std::string_view text, Named&&... named) {
     prelude_.add(fmt::format(fmt::runtime(text), "key"_a = name_of(vector_.dtype), "lanes"_a = vector_.lanes,
                              "vector"_a = dialect_.vector_type(vector_, prelude_), "block"_a = kBlockVectors,
                              "blocks"_a = kBlocksInCache, "highest"_a = Scalar::highest(vector_.dtype).as_int(),
-                             named...));
+                             std::forward<Named>(named)...));
   }
 
  private:
