@@ -3,7 +3,7 @@
 #include "app/backends.hpp"
 #include "app/manual.hpp"
 #include "app/output.hpp"
-#include "backends/cpu/toolchain.hpp"
+#include "backends/cpu/architectures.hpp"
 #include "core/library/library.hpp"
 #include "core/support/environment.hpp"
 #include "core/support/joined.hpp"

@@ -1,5 +1,6 @@
 #include "backends/cpu/backend.hpp"
 
+#include "backends/cpu/architectures.hpp"
 #include "backends/cpu/machine.hpp"
 #include "backends/cpu/queue.hpp"
 #include "backends/cpu/toolchain.hpp"

@@ -1,3 +1,4 @@
+#include "backends/cpu/architectures.hpp"
 #include "backends/cpu/backend.hpp"
 #include "backends/cpu/toolchain.hpp"
 #include "core/runtime/chunk_pipeline.hpp"
