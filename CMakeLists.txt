@@ -3,7 +3,7 @@ project(tjit VERSION 0.1.0 DESCRIPTION "A command-line compiler for tensor graph
 
 option(TJIT_WERROR "Treat compiler warnings as errors" OFF)
 option(TJIT_TESTS "Build the tests" OFF)
-option(TJIT_SANITIZE "Build with sanitizers, and link the fuzzers" OFF)
+option(TJIT_SANITIZE "Build tjit and its kernels with sanitizers" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

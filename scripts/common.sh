@@ -35,13 +35,13 @@ configure() {
   cmake -S "$root" -B "$build_folder" "${generator[@]}" "$@" >&2
 }
 
-# configure_sanitized NAME LEVEL: makes build/NAME the build folder, for Clang with that -O. The stand-in for the CUDA
-# driver switches stacks, which AddressSanitizer cannot follow, so the toolkit is left out.
+# configure_sanitized NAME [OPTION...]: makes build/NAME the build folder, for Clang and its sanitizers. The stand-in for
+# the CUDA driver switches stacks, which AddressSanitizer cannot follow, so the toolkit is left out.
 configure_sanitized() {
-  install_packages catch2 clang libclang-rt-dev libomp-dev
+  install_packages catch2 clang libclang-rt-dev libomp-dev lld
   build_folder=$root/build/$1
-  configure -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="$2" -DTJIT_SANITIZE=ON \
-    -DTJIT_TESTS=ON -DTJIT_MPI=OFF -DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON
+  configure -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=None -DTJIT_SANITIZE=ON -DTJIT_TESTS=ON -DTJIT_MPI=OFF \
+    -DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON "${@:2}"
 }
 
 build() {

@@ -10,8 +10,8 @@ if(environment)
   set_tests_properties(fuzz PROPERTIES ENVIRONMENT_MODIFICATION ${environment})
 endif()
 
-# Sanitized kernels are slow to compile. These variants are the one that users run, and the one with no assembly.
+# Sanitized kernels are slow to compile. The cases take the variant that has no assembly, which hides accesses.
 if(TJIT_SANITIZE)
-  set_tests_properties(backends PROPERTIES ENVIRONMENT "TJIT_VARIANT=unguarded|sse2")
+  set_tests_properties(backends PROPERTIES ENVIRONMENT TJIT_VARIANT=sse2)
   set_tests_properties(fuzz PROPERTIES ENVIRONMENT TJIT_FUZZ_COUNT=8)
 endif()

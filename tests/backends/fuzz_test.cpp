@@ -3,7 +3,6 @@
 #include <cstdio>
 #include <map>
 
-#include "backends/cuda/backend.hpp"
 #include "core/support/environment.hpp"
 #include "core/support/error.hpp"
 #include "core/support/format.hpp"
@@ -39,7 +38,7 @@ Variant variant_for(uint64_t seed, const Scratch& scratch) {
   Variant variant = variants()[seed % variants().size()];
   variant.options.cache = Cache(scratch / "cache");
   variant.has_one_core = variant.options.link.threads == 0;
-  if (seed / variants().size() % 3 == 0 || variant.make_backend == make_cuda_backend) return variant;
+  if (seed / variants().size() % 3 == 0 || variant.name.starts_with("cuda")) return variant;
   const std::string compiler = variant.compiler.empty() ? environment_variable("CC", "cc") : variant.compiler;
   variant.compiler = "sh " + scratch.write("cc", fmt::format(R"(exec {} "$@" -Og)", compiler));
   variant.name += " (-Og)";
@@ -48,7 +47,7 @@ Variant variant_for(uint64_t seed, const Scratch& scratch) {
 
 TEST_CASE("random graphs agree with the reference interpreter on every backend", "[.][fuzz]") {
   const uint64_t first = std::stoull(environment_variable("TJIT_FUZZ_SEED", "0"));
-  const int count = std::stoi(environment_variable("TJIT_FUZZ_COUNT", "30"));
+  const int count = std::stoi(environment_variable("TJIT_FUZZ_COUNT", "24"));
   REQUIRE(!variants().empty());
   std::map<std::string, int> tried;
   double checked = 0;

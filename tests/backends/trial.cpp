@@ -12,7 +12,6 @@
 #include "backends/cuda/backend.hpp"
 #include "core/reference/reference.hpp"
 #include "core/support/environment.hpp"
-#include "core/support/text.hpp"
 #include "tests/scratch.hpp"
 #include "tests/small_gpu.hpp"
 
@@ -87,11 +86,8 @@ std::vector<Variant> find_variants() {
         {"cuda, for one processor", SmallGpu::make, {.architecture = "small", .cache = Cache(cache_folder / "small")}});
   }
 
-  const std::vector<std::string> wanted = parts_of(environment_variable("TJIT_VARIANT"), '|');
-  std::erase_if(all, [&](const Variant& variant) {
-    const auto is_in_name = [&](const std::string& text) { return variant.name.find(text) != std::string::npos; };
-    return !wanted.empty() && std::ranges::none_of(wanted, is_in_name);
-  });
+  const std::string wanted = environment_variable("TJIT_VARIANT");
+  std::erase_if(all, [&](const Variant& variant) { return variant.name.find(wanted) == std::string::npos; });
   return all;
 }
 

@@ -19,7 +19,7 @@ struct Variant {
   bool has_one_core = false;  ///< All its kernels are then compiled together, in one module.
 };
 
-/// All that this machine can run, or those that $TJIT_VARIANT picks. They share one kernel cache.
+/// All that this machine can run, or those whose names hold $TJIT_VARIANT. They share one kernel cache.
 const std::vector<Variant>& variants();
 
 /// A program, with the reference interpreter's results to hold each backend to.

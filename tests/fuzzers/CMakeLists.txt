@@ -1,6 +1,8 @@
-# Without the sanitizers they are still compiled, so that they keep up with the code.
+option(TJIT_FUZZERS "Link the parsers' fuzzers, which takes Clang and libFuzzer" OFF)
+
+# Without that option they are still compiled, so that they keep up with the code.
 function(tjit_fuzzer parser library)
-  if(TJIT_SANITIZE)
+  if(TJIT_FUZZERS)
     add_executable(fuzz_${parser} ${parser}.cpp)
     target_link_options(fuzz_${parser} PRIVATE -fsanitize=fuzzer)
   else()
