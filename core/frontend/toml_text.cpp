@@ -25,7 +25,7 @@ size_t end_of_string(std::string_view text, size_t at) {
 
 /// In a string between """ and """, toml++ looks for spaces after each backslash, and on over a line's end.
 void check_backslashes(const SourceFile& source, size_t at, size_t end) {
-  const std::string_view text = std::string_view(source.text()).substr(0, end);
+  const std::string_view text(source.text().data(), end);
   for (; (at = text.find('\\', at)) < end; at += 2) {
     const size_t next = text.find_first_not_of(" \t\r\n", at + 1);
     if (next >= end || utf8_length(text.substr(next)) <= 1) continue;
