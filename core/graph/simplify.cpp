@@ -195,7 +195,7 @@ class Simplifier {
     const Shape& shape = node.type.shape;
     if (node.operands.size() > 1) {
       // A position may matter to the region alone, as when it chooses between one element and its padding.
-const Indices values = fold_positions(node, 1, joined(op.indices, op.region.bounds()), shape);
+      const Indices values = fold_positions(node, 1, joined(op.indices, op.region.bounds()), shape);
       op = {substitute(op.indices, values), op.region.substitute(values)};
     }
     const Node& source = at(node.operands[0]);
