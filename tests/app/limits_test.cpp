@@ -106,6 +106,7 @@ TEST_CASE("the limits on the size of a graph", "[unsanitized]") {
             {100'000, "100000 items at most", with_number("fold(keep, x, range({}))")},
             {1'000'000, "1000000 iterations in all", folds},
             {1'000'000, "1000000 parts at most", with_number("len(array_split(x, {}))")},
+            {1'000'000, "more than 1000000 items", with_number("len(list(range({})))")},
             {1 << 22, "4194304 items at most", with_number("len([0] * {})")},
             {1 << 20, "too large to be read", with_number("len(repeat(zeros([{0}]), zeros([{0}], i64)))")},
             {250'000, "250000 tensors at most", group},
@@ -151,8 +152,28 @@ TEST_CASE("the limits on ONNX models", "[unsanitized]") {
       chain += bytes_field(1, bytes_field(1, std::to_string(i)) + bytes_field(2, std::to_string(i + 1)) + unnamed);
     return model(input("0", "f32[2]") + chain + output(std::to_string(n)));
   };
+  const auto functions = [](int64_t n) {
+    Fields all = model(input("x", "f32[2]") + node("y = local.F1(x)") + output("y"));
+    for (int64_t i = 1; i <= n; ++i) {
+      const std::string body = i < n ? fmt::format("b = local.F{}(a)", i + 1) : "b = Neg(a)";
+      all += bytes_field(25, bytes_field(1, fmt::format("F{}", i)) + bytes_field(10, "local") + bytes_field(4, "a") +
+                                 bytes_field(5, "b") + opset(18, 9) + node(body, "", 7));
+    }
+    return all;
+  };
+  const auto loop = [](int64_t n) {
+    const Fields body = input("i", "i64[]") + input("go", "bool[]") + input("a", "f32[2]") + node("b = Neg(a)") +
+                        output("go") + output("b");
+    return model(input("x", "f32[2]") + initializer("count", fmt::format("i64({})", n)) +
+                 node("y = Loop(count, None, x)", subgraph("body", body)) + output("y"));
+  };
   check("tjit check", "m.onnx",
-        {{32, "subgraphs nest deeper than 32", branches}, {1'000'000, "more than 1000000 nodes", nodes}});
+        {
+            {32, "subgraphs nest deeper than 32", branches},
+            {64, "functions and subgraphs nest deeper than 64", functions},
+            {1'000'000, "more than 1000000 nodes", nodes},
+            {100'000, "100000 items at most", loop},
+        });
 }
 
 TEST_CASE_METHOD(Doubling, "the limits on the command line") {
