@@ -9,8 +9,8 @@
 
 namespace tjit::plan {
 
-/// Rises whenever the bytes of a plan, or what the runtime makes of them, change.
-inline constexpr int kFormatVersion = 2;
+/// Rises whenever the bytes of a plan, or what the runtime makes of them, change, and when stored code may be wrong.
+inline constexpr int kFormatVersion = 3;
 
 /// A hash of all in a program that its plan depends on. That leaves out its data, its numbers of steps, and where its
 /// definitions stand in the file.
