@@ -107,14 +107,16 @@ TEST_CASE_METHOD(Doubling, "a folder for this GPU never opens NVRTC") {
 }
 #endif
 
-TEST_CASE_METHOD(User, "a folder in format 1 is compiled again from its source, with its flags and values") {
+TEST_CASE_METHOD(User, "a folder in an older format is compiled again from its source, with its flags and values") {
+  const std::string format = GENERATE("1", "2");
+  const std::string folder = TJIT_SOURCE_DIR "/tests/app/format-" + format;
   save("x", {DType::F32, {3}}, {1, 1, 2});
-  const Reply reply = shell("tjit run " TJIT_SOURCE_DIR "/tests/app/format-1 -i x=x.npy --out out");
-  CHECK_THAT(reply.err, ContainsSubstring("has format 1"));
+  const Reply reply = shell("tjit run " + folder + " -i x=x.npy --out out");
+  CHECK_THAT(reply.err, ContainsSubstring("has format " + format));
   CHECK(values_in("out/y.npy") == Values{10, 20, 60});
   CHECK(values_in("out/total.npy") == Values{180});
 
-  succeeds("cp -r " TJIT_SOURCE_DIR "/tests/app/format-1 old && tjit compile old --out old");
+  succeeds("cp -r " + folder + " old && tjit compile old --out old");
   CHECK(succeeds("CC=false tjit run old -i x=x.npy") == reply.out);
 }
 
