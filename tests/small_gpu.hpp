@@ -1,12 +1,10 @@
 #pragma once
 
-#include <algorithm>
-
 #include "backends/cuda/backend.hpp"
 
 namespace tjit {
 
-/// The cuda backend, which for any `architecture` schedules as if the GPU had one processor, with quads if it has them.
+/// The cuda backend, which for any `architecture` schedules as if the GPU had one processor.
 /// Small tensors then get the kernels that are kept for large ones. It needs a cache of its own.
 class SmallGpu final : public Backend {
  public:
@@ -18,9 +16,7 @@ class SmallGpu final : public Backend {
   std::unique_ptr<Toolchain> toolchain(const Target& target) const override { return cuda_->toolchain(target); }
 
   Target target(std::string_view /*architecture*/) const override {
-    const driver::DeviceProperties properties = cuda_->open(0)->properties();
-    Target target =
-        std::ranges::count(properties.architectures, "sm_90a") > 0 ? cuda_->target("sm_90a") : properties.target;
+    Target target = cuda_->open(0)->properties().target;
     target.processors = 1;
     return target;
   }

@@ -145,7 +145,7 @@ std::vector<Target> targets_of(int capability) {
   Target hopper = plain;
   hopper.name += 'a';
   hopper.has_quads = true;
-  return {plain, hopper};
+  return {hopper, plain};
 }
 
 int device_count() {

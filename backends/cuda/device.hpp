@@ -7,7 +7,7 @@
 
 namespace tjit::cuda {
 
-/// For a compute capability such as 90: the default, and any that has to be asked for.
+/// For a compute capability such as 90: the best first.
 std::vector<Target> targets_of(int capability);
 
 int device_count();

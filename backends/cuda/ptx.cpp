@@ -118,7 +118,9 @@ Wrapper wrapper_of(const Phrase& phrase) {
     case Opcode::MaxOrNan:
       return {"f32", "max_or_nan", "f32 a, f32 b", R"(asm("max.NaN.f32 %0, %1, %2;" : "=f"(y) : "f"(a), "f"(b)))"};
     case Opcode::Exp2Estimate:
-      return {"f32", "estimate_exp2", "f32 x", R"(asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)))"};
+      if (instruction.number == 0)
+        return {"f32", "estimate_exp2", "f32 x", R"(asm("ex2.approx.f32 %0, %1;" : "=f"(y) : "f"(x)))"};
+      return {"f32", "estimate_normal_exp2", "f32 x", R"(asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)))"};
     case Opcode::ToTf32: return {"u32", "to_tf32", "f32 x", R"(asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(y) : "f"(x)))"};
     case Opcode::ToHalves:
       return {"u32", fmt::format("to_{}_pair", name_of(named)), "f32 low, f32 high",

@@ -39,7 +39,7 @@ enum class Opcode : uint8_t {
 
   // For a GPU with a matrix unit, on f32.
   MaxOrNan,
-  Exp2Estimate,  ///< Right to 2 ulp, and flushes subnormals.
+  Exp2Estimate,  ///< Right to 2 ulp, and flushes subnormals if `number` is 1.
   ToTf32,        ///< Rounds, and gives a u32.
   ToHalves,      ///< Rounds two operands to `constant.dtype`, and gives a u32 with the first in its low half.
   /// The warp multiplies 16 rows by 8 columns of `constant.dtype`. From this thread's four words of the left fragment,

@@ -79,8 +79,10 @@ std::vector<Variant> find_variants() {
   }
   if (std::system("command -v clang >/dev/null") == 0) all.push_back({"CC=clang", make_omp_backend, plain, "clang"});
   // A process that has started NVIDIA's driver must not fork.
-  if (in_child([] { return std::to_string(make_cuda_backend()->device_count()); }).has_finished) {
+  const auto plainest = in_child([] { return make_cuda_backend()->open(0)->properties().architectures.back(); });
+  if (plainest.has_finished) {
     all.push_back({"cuda --streams=2", make_cuda_backend, busy});
+    all.back().options.architecture = plainest.report;
     all.push_back({"cuda --opt=0", make_cuda_backend, unoptimised});
     all.push_back(
         {"cuda, for one processor", SmallGpu::make, {.architecture = "small", .cache = Cache(cache_folder / "small")}});

@@ -69,7 +69,7 @@ TEST_CASE("code that does not fit the device is refused when it is loaded") {
   CHECK_THROWS_WITH(bench.load(bench.compile(source), {.name = "k", .threads = 33}), ContainsSubstring("33 threads"));
   CHECK_THROWS_WITH(bench.load(bench.compile(source), {.name = "k", .scratch_bytes = 1 << 20}),
                     ContainsSubstring("1048576 bytes of shared memory"));
-  const char* foreign = bench.device->properties().target.name == "sm_90" ? "sm_80" : "sm_90";
+  const char* foreign = bench.device->properties().target.name.starts_with("sm_90") ? "sm_80" : "sm_90";
   CHECK(status_of([&] { bench.load(bench.compile(source, foreign), {.name = "k"}); }) == ExitStatus::Unavailable);
 }
 

@@ -181,7 +181,6 @@ class Attention {
       const QuadSums blending = start_product(weights, values, block - 1, sums_);
       scoring.await(1);
       const RunningSoftmax::Block weighed = softmax_.weigh(block, dots);
-      softmax_.settle();
       blending.await(0);
       softmax_.shrink(sums_, weighed);
       const std::vector<Fragments> next = as_fragments(weighed)[0];

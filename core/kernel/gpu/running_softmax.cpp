@@ -105,6 +105,7 @@ Reg RunningSoftmax::across_row(ScalarOp op, Reg x) const {
 RunningSoftmax::Block RunningSoftmax::weigh(const Index& block, const Accumulators& dots) const {
   Arithmetic arithmetic(b_, context_.target);
   Block result{masked_scores(block, dots), {}};
+  const bool is_rounded = is_half(stage_.values[stage_.panels[0].value].dtype);
   for (size_t row = 0; row < peaks_.size(); ++row) {
     std::vector<Reg>& scores = result.weights[row];
     const Reg old_peak = b_.read(peaks_[row]);
@@ -114,22 +115,14 @@ RunningSoftmax::Block RunningSoftmax::weigh(const Index& block, const Accumulato
     const Reg base = b_.select(b_.map(Eq, {peak, real(-INFINITY)}), real(0), peak);
     const auto weight_of = [&](Reg score) {
       const Reg exponent = b_.map(Mul, {b_.map(Sub, {score, base}), real(parts_.scale * std::numbers::log2e)});
-      return b_.pure({Opcode::Exp2Estimate, {DType::F32}, {exponent}});
+      return b_.pure(
+          {.opcode = Opcode::Exp2Estimate, .type = {DType::F32}, .operands = {exponent}, .number = is_rounded ? 1 : 0});
     };
     for (Reg& score : scores) score = weight_of(score);
     const Reg shrinkage = result.shrinkage.emplace_back(weight_of(old_peak));
     b_.assign(totals_[row], b_.map(Fma, {b_.read(totals_[row]), shrinkage, arithmetic.fold(Add, scores)}));
   }
   return result;
-}
-
-/// No total is negative, but the assembler does not know that, and moves no wait past a barrier.
-void RunningSoftmax::settle() const {
-  std::vector<Reg> totals;
-  totals.reserve(totals_.size());
-  for (const Reg total : totals_) totals.push_back(b_.read(total));
-  b_.when(b_.map(Lt, {Arithmetic(b_, context_.target).fold(Add, totals), real(0)}),
-          [&] { b_.effect({Opcode::Barrier}); });
 }
 
 void RunningSoftmax::shrink(const Accumulators& sums, const Block& block) const {

@@ -25,8 +25,6 @@ class RunningSoftmax {
   Patch scores_patch(const Index& block) const;
   /// Takes in a block, given the products that its scores are made from.
   Block weigh(const Index& block, const Accumulators& dots) const;
-  /// Keeps the assembler from moving a later wait ahead of the work on the weights so far.
-  void settle() const;
   void shrink(const Accumulators& sums, const Block& block) const;
   /// Divides the sums by the weights' totals, and does the rest of the stage.
   void finish(const Accumulators& sums) const;

@@ -168,7 +168,7 @@ class ThreadMapper {
     const int threads = stage_.is_serial(stage_.lane_axis) ? target_.warp_threads : deepen_columns();
     int run = operations(false) * 8 <= kMostOperations ? 8 : 1;
     if (threads > 1 && !stage_.is_serial(stage_.lane_axis)) {
-      while (run * lanes().run < kHeldElements && operations(false) * 2 * run <= kMostOperations) run *= 2;
+      while (run * lanes().run < 2 * kHeldElements && operations(false) * 2 * run <= kMostOperations) run *= 2;
     }
     scanned.unroll = scanned.run = power_of_two_from(ceil_div(scanned.extent, threads), run);
     scanned.threads = power_of_two_from(ceil_div(scanned.extent, scanned.run), threads);
@@ -181,7 +181,7 @@ class ThreadMapper {
     constexpr int kSectorBytes = 32;
     if (patches() * 2 >= plenty() || stage_.axes.back().extent < kLongColumn) return 1;
     const int run = lanes().unroll = lanes().run = std::min(width_along(stage_.lane_axis), kSectorElements);
-    const int wanted = power_of_two_from(std::llround(plenty() / 5 / patches()), target_.warp_threads);
+    const int wanted = power_of_two_from(std::llround(plenty() / 10 / patches()), target_.warp_threads);
     const int in_sector = kSectorBytes / run / bytes_of(stage_.values[stage_.stores[0].value].dtype);
     lanes().threads =
         power_of_two_from(ceil_div(lanes().extent, run), std::max(target_.warp_threads / wanted, in_sector));

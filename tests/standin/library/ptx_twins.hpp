@@ -67,6 +67,7 @@ inline void ptx_cvt_rna_tf32_f32(unsigned& result, float value) {
   result = value == value ? (standin::bits_as<unsigned>(value) + 0x1000) & ~0x1fffU : 0x7fffe000;
 }
 inline void ptx_max_NaN_f32(float& result, float a, float b) { result = a > b || a != a ? a : b; }
+inline void ptx_ex2_approx_f32(float& result, float x) { result = exp2f(x); }
 inline void ptx_ex2_approx_ftz_f32(float& result, float x) { result = x < -126 ? 0 : exp2f(x); }
 
 #define STANDIN_MULTIPLY(shape, type, dot)                                                                        \

@@ -38,7 +38,8 @@ struct QuadSteps {
   unsigned started, awaited, batches;
 };
 
-inline QuadSteps& own_quad_steps() {
+/// Not inline, since a shared static would keep the module from being unloaded.
+static QuadSteps& own_quad_steps() {
   static QuadSteps by_thread[1024];
   return by_thread[threadIdx.x];
 }
