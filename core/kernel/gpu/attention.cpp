@@ -158,8 +158,9 @@ class Attention {
     return weights;
   }
 
-  /// While a block's scores become weights, the quads multiply the last block's weights and values, and this block's
-  /// values and the next one's keys arrive.
+  /// The quads multiply a block's queries and keys, and the last block's weights and values, while this block's values
+  /// and
+  /// the next one's keys arrive.
   void overlap_products(const Index& blocks) const {
     const Panel& values = *panel(kColumns, kKeys);
     const auto fetch_ahead = [&](const Index& block) {
